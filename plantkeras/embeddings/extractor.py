@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from plantkeras.distributed.strategy import DistributedContext
 from plantkeras.exporters.conversion import ConvertedBackbone, load_converted_backbone
 from plantkeras.exporters.tracing import freeze_weights, name_outputs
+from plantkeras.recipes.recipe import LiteRTPrecision
 from plantkeras.utils.parallel import map_in_threads
 
 type Embeddings = NDArray[np.float32]
@@ -35,9 +36,12 @@ class EmbeddingExtractor(Protocol):
 
 @dataclass(frozen=True)
 class CPUExtractor:
-    """Runs the converted backbone that ships, on every core. On a CPU that is several times faster than Keras."""
+    """Runs the converted backbone that ships, on every core. On a CPU that is several times faster than Keras.
 
-    backbone: ConvertedBackbone
+    `get_backbone` is called on first use, because a conversion takes seconds and a full cache needs none.
+    """
+
+    get_backbone: Callable[[], ConvertedBackbone]
     runtime: ClassVar[str] = "cpu"
 
     def __call__(self, images: tf.data.Dataset) -> Iterator[BackboneOutputs]:
@@ -46,7 +50,7 @@ class CPUExtractor:
 
     @cached_property
     def _model(self) -> Callable[[Mapping[str, NDArray[Any]]], BackboneOutputs]:
-        return load_converted_backbone(self.backbone)
+        return load_converted_backbone(self.get_backbone())
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,21 @@ class KerasExtractor:
     @cached_property
     def _embed_batch(self) -> Callable[[Any], Any]:
         return self.distributed.map_local_replicas(freeze_weights(self.backbone))
+
+
+def create_extractor(
+    backbone: keras.Model,
+    get_converted: Callable[[], ConvertedBackbone],
+    precision: LiteRTPrecision,
+    distributed: DistributedContext,
+) -> EmbeddingExtractor:
+    """Return the fastest extractor whose embeddings are those of `backbone` as it ships, converted at `precision`.
+
+    Keras cannot compute the embeddings of an 8-bit backbone, so that one runs on the CPU even if there are GPUs.
+    """
+    if distributed.gpus and precision == "float32":
+        return KerasExtractor(backbone, distributed)
+    return CPUExtractor(get_converted)
 
 
 def _split_batches(batches: Iterable[Mapping[str, NDArray[Any]]]) -> Iterator[dict[str, NDArray[Any]]]:

@@ -1,14 +1,12 @@
 """The embeddings and predictions of unlabeled images, through the cache that training uses."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from functools import partial
 from itertools import batched
-from typing import Any, ClassVar
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from plantkeras.data.pipeline import InputPipeline, SampleRequest
@@ -16,13 +14,7 @@ from plantkeras.data.records import ensure_records
 from plantkeras.datasets.manifest import Sample
 from plantkeras.distributed.strategy import get_distributed_context
 from plantkeras.embeddings.cache import EmbeddingCache
-from plantkeras.embeddings.extractor import (
-    BackboneOutputs,
-    CPUExtractor,
-    EmbeddingExtractor,
-    Embeddings,
-    KerasExtractor,
-)
+from plantkeras.embeddings.extractor import Embeddings, create_extractor
 from plantkeras.exporters.conversion import convert_backbone
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.layers import Verdict
@@ -31,21 +23,6 @@ from plantkeras.recipes import Recipe
 from plantkeras.utils.files import get_cache_directory
 
 HEAD_BATCH_SIZE = 256
-
-
-@dataclass(frozen=True)
-class _LazyCPUExtractor:
-    """A `CPUExtractor` whose backbone is converted on the first cache miss, because that takes seconds."""
-
-    create_extractor: Callable[[], CPUExtractor]
-    runtime: ClassVar[str] = CPUExtractor.runtime
-
-    def __call__(self, images: tf.data.Dataset) -> Iterator[BackboneOutputs]:
-        return self._extractor(images)
-
-    @cached_property
-    def _extractor(self) -> CPUExtractor:
-        return self.create_extractor()
 
 
 def compute_pool_outputs(
@@ -66,9 +43,8 @@ def compute_pool_outputs(
     pipeline = InputPipeline(records, Preprocessor.from_tensors(model.inputs))
     # The next round's model may have a patch head, even if this one does not.
     cache = EmbeddingCache(backbone, recipe, pipeline, requests if "patches" in backbone.output else ())
-    distributed = get_distributed_context()
-    cpu = _LazyCPUExtractor(lambda: CPUExtractor(convert_backbone(backbone, recipe.litert)))
-    extractor: EmbeddingExtractor = KerasExtractor(backbone, distributed) if distributed.gpus else cpu
+    convert = partial(convert_backbone, backbone, recipe.litert)
+    extractor = create_extractor(backbone, convert, recipe.litert, get_distributed_context())
     embeddings = cache.get_outputs(extractor, "vector", requests)
 
     if not (verdict := next((layer for layer in model.layers if isinstance(layer, Verdict)), None)):

@@ -10,7 +10,7 @@ from plantkeras.calibration.ood import compute_ood_scores
 from plantkeras.data.batching import Indices, LabeledDataset
 from plantkeras.data.pipeline import SampleRequest
 from plantkeras.embeddings.cache import ROWS_PER_FILE, compute_outputs
-from plantkeras.embeddings.extractor import CPUExtractor, KerasExtractor
+from plantkeras.embeddings.extractor import create_extractor
 from plantkeras.models.factory import build_network, extract_backbone, extract_head, get_ood_dimension
 from plantkeras.tasks.base import HeldOutOutputs
 from plantkeras.training.context import TrainingContext, TrainingResult
@@ -39,9 +39,9 @@ def train_end_to_end(context: TrainingContext, network: keras.Model) -> Training
         references += members[:: -(-len(members) // OOD_SAMPLES_PER_CLASS)]
     backbone = extract_backbone(network)
     converted = convert_shared_backbone(network, recipe.litert, has_masks=context.has_masks)
-    cpu = CPUExtractor(select_outputs(converted, backbone.output))
-    # An 8-bit backbone is calibrated on its own embeddings, which Keras cannot compute.
-    extractor = KerasExtractor(backbone, distributed) if distributed.gpus and recipe.litert == "float32" else cpu
+    extractor = create_extractor(
+        backbone, lambda: select_outputs(converted, backbone.output), recipe.litert, distributed
+    )
     requests = list(map(SampleRequest, [*references, *validation]))
     head, ood_dimension, results = extract_head(network), get_ood_dimension(network), []
     for batch in batched(compute_outputs(extractor, context.pipeline, requests), ROWS_PER_FILE, strict=False):

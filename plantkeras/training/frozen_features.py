@@ -15,7 +15,7 @@ from plantkeras.data.pipeline import SampleRequest
 from plantkeras.datasets.manifest import Sample
 from plantkeras.datasets.small_sources import find_small_sources
 from plantkeras.embeddings.cache import ROWS_PER_FILE, EmbeddingCache
-from plantkeras.embeddings.extractor import CPUExtractor, EmbeddingExtractor, KerasExtractor
+from plantkeras.embeddings.extractor import create_extractor
 from plantkeras.embeddings.patch_file import compute_max_row_count, write_patch_file
 from plantkeras.exporters.conversion import ConvertedBackbone
 from plantkeras.models.factory import extract_backbone, get_ood_dimension, list_embedding_parts, list_scale_groups
@@ -25,7 +25,7 @@ from plantkeras.training.head_weights import restore_features
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.patch_head import PatchFit, fit_patch_head
 from plantkeras.training.probe_fit import ProbeData
-from plantkeras.training.probe_inputs import ProbeInputs, fit_probe_transform
+from plantkeras.training.probe_inputs import fit_probe_transform
 from plantkeras.training.shared_backbone import select_outputs
 from plantkeras.training.source_shift import Mask, SourceMasks
 from plantkeras.utils.linalg import Floats
@@ -73,10 +73,10 @@ class FrozenFeatures:
         max_count = compute_max_row_count(self._patch_shape) if self._patch_shape else 0
         self.patch_rows = _select_patch_rows([request.sample for request in requests], max_count, is_small)
         self._cache = EmbeddingCache(backbone, recipe, context.pipeline, [requests[row] for row in self.patch_rows])
-        self._cpu = CPUExtractor(select_outputs(converted, backbone.output))
-        self._fastest = KerasExtractor(backbone, context.distributed) if context.distributed.gpus else self._cpu
+        get_converted = partial(select_outputs, converted, backbone.output)
+        self._extractor = create_extractor(backbone, get_converted, recipe.litert, context.distributed)
 
-        parts, load_embeddings = list_embedding_parts(network), partial(self._load_outputs, self._fastest, "vector")
+        parts, load_embeddings = list_embedding_parts(network), partial(self._load_outputs, "vector")
         if scale_groups := list_scale_groups(network, recipe):  # The scales then weight the parts, for every solver.
             parts = [slice(0, parts[-1].stop)]
         self.transform, inputs = fit_probe_transform(
@@ -88,16 +88,11 @@ class FrozenFeatures:
             scale_groups=scale_groups,
             basis_rows=np.flatnonzero(is_small).tolist(),
         )
-        inputs = self._restore_ood_features(inputs)
+        ood_features = restore_features(network, self.transform, inputs.ood_features)
         targets = context.task.encode_targets([request.sample for request in requests])
         kernel, sources = LinearKernel(inputs.coordinates, parts), SourceMasks.create_unshifted(is_small)
-        data = ProbeData(requests, targets, kernel, inputs.ood_features, inputs, sources)
+        data = ProbeData(requests, targets, kernel, ood_features, sources)
         self.data = data.detect_shift(context.task, recipe.seed)
-
-    def load_scored_inputs(self, rows: Indices) -> ProbeInputs:
-        """Return the inputs of `rows` as the converted backbone computes them on a CPU."""
-        inputs = self.transform.load_inputs(partial(self._load_outputs, self._cpu, "vector"), rows)
-        return self._restore_ood_features(inputs)
 
     def fit_patch_head(self, folds: Sequence[Fold]) -> tuple[PatchFit, Floats]:
         """Return the patch head, and for each row the logits of the member that held it out, or else NaN."""
@@ -106,7 +101,7 @@ class FrozenFeatures:
         batches = np.array_split(rows, math.ceil(len(rows) / ROWS_PER_FILE))
         targets = self.data.targets[rows]
         weights = task.compute_sample_weights(targets, balance=recipe.balance)
-        load_patches = partial(self._load_outputs, self._fastest, "patches")
+        load_patches = partial(self._load_outputs, "patches")
         with write_patch_file(map(load_patches, batches), self._patch_shape) as patches:
             fit = fit_patch_head(patches, task, targets, weights, patch_folds, recipe.seed)
         logits = np.full_like(self.data.targets, np.nan)
@@ -114,12 +109,9 @@ class FrozenFeatures:
             logits[rows[fold.held_out]] = fit.member_logits[fold.held_out, index]
         return fit, logits
 
-    def _load_outputs(self, extractor: EmbeddingExtractor, name: str, rows: Indices) -> NDArray[Any]:
-        get_outputs = partial(self._cache.get_outputs, extractor, name)
+    def _load_outputs(self, name: str, rows: Indices) -> NDArray[Any]:
+        get_outputs = partial(self._cache.get_outputs, self._extractor, name)
         return self._context.distributed.map_over_workers(get_outputs, [self._requests[row] for row in rows])
-
-    def _restore_ood_features(self, inputs: ProbeInputs) -> ProbeInputs:
-        return inputs._replace(ood_features=restore_features(self._network, self.transform, inputs.ood_features))
 
 
 def _select_patch_rows(samples: Sequence[Sample], max_count: int, is_small: Mask) -> Indices:

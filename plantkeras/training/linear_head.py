@@ -37,27 +37,20 @@ class LinearFit:
 
 
 def fit_linear_head(
-    recipe: Recipe,
-    task: Task,
-    kernel: LinearKernel,
-    scored_coordinates: Floats,
-    targets: Targets,
-    folds: Sequence[Fold],
-    is_target: Mask,
+    recipe: Recipe, task: Task, kernel: LinearKernel, targets: Targets, folds: Sequence[Fold], is_target: Mask
 ) -> LinearFit:
     """Fit a head for each subtask of `task`, and return them as one, with the history of the first.
 
     Args:
         recipe: Its `penalty`, if set, selects the solver for narrow embeddings and fixes its penalty.
         task: Owns the loss.
-        kernel: The coordinates that heads are fitted on, shape (n, dimension).
-        scored_coordinates: Those that held-out rows are scored on, of the same shape.
+        kernel: The solver's coordinates, shape (n, dimension).
         targets: Shape (n, logits).
         folds: From `make_grouped_folds`.
         is_target: The rows of shifted small sources, shape (n,).
     """
     fits = [
-        _fit_subtask(recipe, subtask, kernel, scored_coordinates, targets[:, columns], folds, is_target)
+        _fit_subtask(recipe, subtask, kernel, targets[:, columns], folds, is_target)
         for subtask, columns in task.subtasks
     ]
     head = LinearHead(np.hstack([fit.head.kernel for fit in fits]), np.hstack([fit.head.bias for fit in fits]))
@@ -66,13 +59,7 @@ def fit_linear_head(
 
 
 def _fit_subtask(
-    recipe: Recipe,
-    task: Task,
-    kernel: LinearKernel,
-    scored_coordinates: Floats,
-    targets: Targets,
-    folds: Sequence[Fold],
-    is_target: Mask,
+    recipe: Recipe, task: Task, kernel: LinearKernel, targets: Targets, folds: Sequence[Fold], is_target: Mask
 ) -> LinearFit:
     """Fit ridge regression, or logistic regression for a softmax on at most `MAX_RANK` columns.
 
@@ -99,12 +86,12 @@ def _fit_subtask(
             else fit_primal_ridge(coordinates, task, targets, weights, folds, penalty)
         )
         head, pairs = fit.head, zip(folds, fit.fold_heads, strict=True)
-        logits = np.concatenate([each.compute_logits(scored_coordinates[fold.held_out]) for fold, each in pairs])
+        logits = np.concatenate([each.compute_logits(coordinates[fold.held_out]) for fold, each in pairs])
         history.append({"epoch": 1, **_score_logits(task, head.compute_logits(coordinates), targets, weights)})
         settings = {"solver": "ridge", "penalty": fit.penalty, "damping": None, "part_weights": fit.part_weights}
     else:
         candidates = [ProbeHyperparameters(recipe.penalty * len(targets))] if recipe.penalty else CANDIDATES
-        selected, logits = cross_validate(get_problem, scored_coordinates, targets, folds, candidates)
+        selected, logits = cross_validate(get_problem, coordinates, targets, folds, candidates)
         problem = get_problem(slice(None))
         head = _add_absent_classes(problem.fit_head(selected, history), np.unique(problem.labels), task.logit_count)
         settings = {"solver": "logistic", **selected._asdict(), "part_weights": None}

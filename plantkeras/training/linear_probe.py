@@ -19,9 +19,6 @@ from plantkeras.training.tensorboard_log import open_history_logger
 from plantkeras.utils.console import log_info
 from plantkeras.utils.linalg import Floats
 
-MAX_QUANTIZED_SAMPLES = 2000
-"""After training on a GPU, at most this many held-out samples go through an 8-bit backbone on the CPU."""
-
 
 def train_linear_probe(context: TrainingContext, network: keras.Model) -> TrainingResult:
     """Fit the head of `network` on the training and validation samples, and calibrate it on out-of-fold predictions."""
@@ -29,12 +26,6 @@ def train_linear_probe(context: TrainingContext, network: keras.Model) -> Traini
     converted = convert_shared_backbone(network, recipe.litert, has_masks=context.has_masks)
     features = load_frozen_features(context, network, converted, context.manifest.get_split("train", "val"))
     data, folds = features.data, features.data.make_folds(task, recipe.seed)
-    if distributed.gpus and recipe.litert != "float32":
-        rng, limit = np.random.default_rng(recipe.seed), MAX_QUANTIZED_SAMPLES // len(folds)
-        is_small = data.sources.is_small
-        folds = [Fold(train, np.union1d(rng.permutation(rows)[:limit], rows[is_small[rows]])) for train, rows in folds]
-        rows = np.concatenate([fold.held_out for fold in folds])
-        data = replace(data, scored=data.scored.replace_rows(rows, features.load_scored_inputs(rows)))
 
     fit_patch_head = cache(partial(features.fit_patch_head, folds))
     probe = fit_probe(context, data, folds, (lambda: fit_patch_head()[1]) if features.patch_rows.size else None)

@@ -21,7 +21,6 @@ from plantkeras.training.context import TrainingContext
 from plantkeras.training.cross_validation import Fold, make_grouped_folds
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.linear_head import LinearFit, fit_linear_head
-from plantkeras.training.probe_inputs import ProbeInputs
 from plantkeras.training.source_shift import SourceMasks, detect_source_shift
 from plantkeras.utils.linalg import Floats
 from plantkeras.utils.sampling import oversample_rows
@@ -36,7 +35,6 @@ class ProbeData:
         targets: Shape (n, logits).
         kernel: The solver's coordinates.
         ood_features: Shape (n, OOD dimension).
-        scored: The coordinates and OOD features as the scored file computes them, for the rows that are held out.
         sources: The role of each row, by its source.
     """
 
@@ -44,7 +42,6 @@ class ProbeData:
     targets: Targets
     kernel: LinearKernel
     ood_features: Floats
-    scored: ProbeInputs
     sources: SourceMasks
 
     @property
@@ -73,11 +70,9 @@ class ProbeData:
         return replace(self, sources=sources)
 
     def select_rows(self, rows: Indices) -> ProbeData:
-        """Return the data of `rows`, which are scored on the coordinates that they are fitted on."""
         kernel, ood_features = self.kernel.select_rows(rows), self.ood_features[rows]
-        scored = ProbeInputs(kernel.embeddings, ood_features)
         requests, sources = [self.requests[row] for row in rows], self.sources.select_rows(rows)
-        return ProbeData(requests, self.targets[rows], kernel, ood_features, scored, sources)
+        return ProbeData(requests, self.targets[rows], kernel, ood_features, sources)
 
 
 @dataclass(frozen=True)
@@ -121,7 +116,7 @@ def fit_probe(
             select a blend.
     """
     recipe, task, targets, is_target = context.recipe, context.task, data.targets, data.sources.is_target
-    linear = fit_linear_head(recipe, task, data.kernel, data.scored.coordinates, targets, folds, is_target)
+    linear = fit_linear_head(recipe, task, data.kernel, targets, folds, is_target)
     held_out, logits = np.concatenate([fold.held_out for fold in folds]), linear.held_out_logits
 
     blend = Blend.create_linear(task)
@@ -157,4 +152,4 @@ def _fit_ood_detector(task: Task, data: ProbeData, rows: Indices) -> Verdict:
 
 def _compute_fold_ood_scores(task: Task, data: ProbeData, fold: Fold) -> Floats:
     detector = _fit_ood_detector(task, data, fold.train)
-    return compute_ood_scores(detector, data.scored.ood_features[fold.held_out])
+    return compute_ood_scores(detector, data.ood_features[fold.held_out])

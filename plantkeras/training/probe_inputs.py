@@ -27,12 +27,6 @@ class ProbeInputs(NamedTuple):
     coordinates: Floats
     ood_features: Floats
 
-    def replace_rows(self, rows: Indices, other: ProbeInputs) -> ProbeInputs:
-        """Return a copy whose `rows` are those of `other`."""
-        result = ProbeInputs(self.coordinates.copy(), self.ood_features.copy())
-        result.coordinates[rows], result.ood_features[rows] = other
-        return result
-
 
 @dataclass(frozen=True)
 class ProbeTransform:

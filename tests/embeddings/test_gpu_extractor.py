@@ -28,10 +28,11 @@ def test_gpu_run_is_calibrated_on_embeddings_of_shipped_backbone(tiny, tmp_path,
     monkeypatch.setattr(MulticlassTask, "calibrate", lambda *args: logits.append(args[2].logits) or calibrate(*args))
     monkeypatch.setattr(cache, "compute_outputs", lambda *args: runtimes.append(args[0].runtime) or compute(*args))
     gpu_run = train_with_mock_gpu("apple", tmp_path / "gpu", settings)
-    assert runtimes == (["keras"] if precision == "float32" else ["keras", "cpu"])
+    assert runtimes == (["keras"] if precision == "float32" else ["cpu"])  # No image is embedded twice.
 
     cpu_run = plantkeras.train("sample", "apple", out=tmp_path / "cpu", **settings)
-    assert np.corrcoef(*map(np.ravel, logits))[0, 1] > (0.9999 if precision == "float32" else 0.9)
+    assert logits[0].shape == logits[1].shape  # The same rows are held out.
+    assert np.corrcoef(*map(np.ravel, logits))[0, 1] > 0.9999
     assert gpu_run.metrics["test"]["errors"] == pytest.approx(cpu_run.metrics["test"]["errors"], abs=3)
 
 

@@ -20,11 +20,11 @@ def make_problem(embeddings, labels):
     return LogisticProblem(embeddings, labels, create_task([]).compute_sample_weights(np.eye(4)[labels], balance=True))
 
 
-def predict_out_of_fold(embeddings, labels, candidates, scored_embeddings):
+def predict_out_of_fold(embeddings, labels, candidates):
     folds = make_grouped_folds(labels, list(map(str, range(len(labels)))), seed=0)
     _, logits = cross_validate(
         lambda rows: make_problem(embeddings[rows], labels[rows]),
-        scored_embeddings,
+        embeddings,
         np.eye(labels.max() + 1)[labels],
         folds,
         candidates,
@@ -72,14 +72,5 @@ def test_folds_never_hold_out_class_with_one_group():
 def test_out_of_fold_logits_are_at_chance_for_random_labels():
     rng = np.random.default_rng(0)
     embeddings, labels = rng.normal(size=(150, 400)).astype(np.float32), rng.integers(3, size=150)
-    logits, held_out_labels = predict_out_of_fold(embeddings, labels, CANDIDATES, embeddings)
+    logits, held_out_labels = predict_out_of_fold(embeddings, labels, CANDIDATES)
     assert np.mean(logits.argmax(axis=1) == held_out_labels) < 0.5
-
-
-def test_out_of_fold_logits_come_from_scored_embeddings():
-    embeddings, labels = make_correlated_embeddings(2)
-    same, negated = (
-        predict_out_of_fold(embeddings, labels, [ProbeHyperparameters(1)], scored)[0]
-        for scored in (embeddings, -embeddings)
-    )
-    assert np.corrcoef(same[:, 0], negated[:, 0])[0, 1] < -0.9

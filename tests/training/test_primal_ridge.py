@@ -48,5 +48,5 @@ def test_wide_embedding_with_fixed_penalty_uses_dual_form(monkeypatch):
     monkeypatch.setattr(linear_head, "MAX_RANK", 5)
     monkeypatch.setattr(linear_head, "fit_primal_ridge", None)
     kernel, recipe = LinearKernel(embeddings, [slice(0, 10)]), load_recipe("field")
-    fit = linear_head.fit_linear_head(recipe, TASK, kernel, embeddings, targets, folds, np.zeros(200, bool))
+    fit = linear_head.fit_linear_head(recipe, TASK, kernel, targets, folds, np.zeros(200, bool))
     assert fit.settings["penalty"] == pytest.approx(recipe.penalty * 200 / 10)

@@ -14,7 +14,6 @@ from plantkeras.tasks import create_task
 from plantkeras.training import cross_validation, probe_folds, probe_inputs
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.probe_fit import ProbeData, fit_probe
-from plantkeras.training.probe_inputs import ProbeInputs
 from plantkeras.training.source_shift import SourceMasks, compute_source_weights
 
 DIMENSION, TASK = 32, create_task(list("abcd"))
@@ -37,8 +36,8 @@ def create_data(*parts):
     requests, embeddings = [each for part in parts for each in part[0]], np.vstack([part[1] for part in parts])
     samples = [request.sample for request in requests]
     sources = SourceMasks.create_unshifted(np.array([sample.source == "field" for sample in samples]))
-    kernel, inputs = LinearKernel(embeddings, [slice(0, DIMENSION)]), ProbeInputs(embeddings, embeddings)
-    return ProbeData(requests, TASK.encode_targets(samples), kernel, embeddings, inputs, sources).detect_shift(TASK, 0)
+    kernel = LinearKernel(embeddings, [slice(0, DIMENSION)])
+    return ProbeData(requests, TASK.encode_targets(samples), kernel, embeddings, sources).detect_shift(TASK, 0)
 
 
 def fit_rows(*parts):
