@@ -9,24 +9,31 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, ViewportSize, sync_playwright
 
 from plantkeras.predictions import Prediction
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 TIMEOUT_MILLISECONDS = 120_000
+PHONE_VIEWPORT: ViewportSize = {"width": 360, "height": 740}
+_CHROMIUM_ARGUMENTS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 
 
 @contextmanager
 def launch_browser() -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_CHROMIUM_ARGUMENTS)
 
 
 @contextmanager
 def create_page(browser: Browser, **options: Any) -> Iterator[Page]:
     """Yield a page of 360 × 740 pixels with empty storage. `options` are those of Playwright's `new_context`."""
-    with browser.new_context(viewport={"width": 360, "height": 740}, is_mobile=True, **options) as context:
+    with browser.new_context(viewport=PHONE_VIEWPORT, is_mobile=True, **options) as context:
         context.set_default_timeout(TIMEOUT_MILLISECONDS)
         yield context.new_page()
 
@@ -49,7 +56,7 @@ def host_directory(directory: Path) -> Iterator[str]:
 
 def wait_until_idle(page: Page) -> None:
     """Wait until the page accepts an image."""
-    page.locator("#file-input:enabled").wait_for(state="attached")
+    page.wait_for_function("() => document.querySelector('#file-input:enabled') !== null")
 
 
 def wait_until_cached(page: Page) -> None:
@@ -59,7 +66,7 @@ def wait_until_cached(page: Page) -> None:
 def diagnose_image(page: Page, image: Path) -> None:
     """Choose `image`, and wait for its result."""
     wait_until_idle(page)
-    page.locator("#file-input").set_input_files(image)
+    page.set_input_files("#file-input", image)
     wait_until_idle(page)
 
 

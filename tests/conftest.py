@@ -88,6 +88,17 @@ def browser():
 
 
 @pytest.fixture
+def firefox_page():
+    """A `FirefoxPage` of 360 × 740 pixels with empty storage."""
+    from tests.firefox import FIREFOX, GECKODRIVER, create_firefox_page
+
+    if not (FIREFOX and GECKODRIVER):
+        pytest.skip("needs Firefox and geckodriver")
+    with create_firefox_page() as page:
+        yield page
+
+
+@pytest.fixture
 def start_command(tmp_path_factory):
     """A function that starts a `Command`. None is left running after the test."""
     from tests.processes import Command
