@@ -18,7 +18,7 @@ OPTIONAL_COLUMNS: dict[str, Callable[[Sample], str]] = {
     "box": lambda sample: format_box(sample.box),
 }
 """The columns that follow `COLUMNS` if any sample has a value for them, and the functions that return it."""
-REVIEW_COLUMNS = ("suggested_label", "score", "original_label", "original_severity", "reviewed")
+REVIEW_COLUMNS = ("suggested_label", "score", "original_label", "original_severity", "reviewed", "review_version")
 """The columns that `review` may add to a split.csv."""
 
 

@@ -17,6 +17,7 @@ from plantkeras.sources.plantvillage import reader as plantvillage
 from plantkeras.sources.tables.class_names import find_class_maps
 from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat, identify_format
 from plantkeras.sources.tables.reader import SourceContent, read_table
+from plantkeras.sources.tables.review_tables import restrict_options
 from plantkeras.sources.tables.schema_inference import MissingGradeColumnError
 from plantkeras.sources.tfds import read_tfds
 from plantkeras.sources.zip_archive import extract_zip
@@ -50,13 +51,14 @@ def _read_each_source(sources: Sequence[PathLike], options: SourceOptions, segme
     contents, column_errors = [], []
     for source in sources:
         try:
+            own_options = restrict_options(make_absolute(Path(source)), options, is_only_source=len(sources) == 1)
             try:
-                content = _read_source(source, options, segmented)
+                content = _read_source(source, own_options, segmented)
             except MissingGradeColumnError as error:
                 column_errors.append(error)
                 if len(column_errors) == len(sources):
                     raise column_errors[0] from None
-                content = _read_source(source, replace(options, severity_column=None), segmented)
+                content = _read_source(source, replace(own_options, severity_column=None), segmented)
                 content.manifest.messages.append(f'{source} has no column "{options.severity_column}", so no grades.')
         except OSError as error:
             raise InputError(f"cannot read {source}: {error}. Fix that and try again.") from error

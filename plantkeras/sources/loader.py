@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from plantkeras.datasets.manifest import Manifest, map_labels, strip_source_prefix
+from plantkeras.datasets.manifest import Manifest, strip_source_prefix
 from plantkeras.deduplication.box_scan import scan_samples
 from plantkeras.deduplication.grouping import group_related_samples
 from plantkeras.deduplication.scan import FingerprintIndex
@@ -19,15 +19,12 @@ from plantkeras.sources.dispatch import SOURCE_KINDS, read_sources
 from plantkeras.sources.grade_normalization import normalize_grades
 from plantkeras.sources.group_directories import group_by_parent
 from plantkeras.sources.group_ids import qualify_groups
-from plantkeras.sources.label_normalization import normalize_labels
+from plantkeras.sources.label_interpretation import interpret_labels
 from plantkeras.sources.mask_matching import attach_label_masks
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.plantvillage import leaf_map
 from plantkeras.sources.repeated_rows import merge_repeated_rows
 from plantkeras.sources.split_inference import infer_splits, require_single_fold
-from plantkeras.sources.tables.class_names import resolve_class_names, translate_options
-from plantkeras.sources.tables.reader import SourceContent, unify_spellings
-from plantkeras.sources.tables.schema_inference import is_label_heading
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.text import format_count, make_unique_suffixes
 
@@ -96,12 +93,10 @@ def build_manifest(sources: Sources, options: SourceOptions = _DEFAULT_OPTIONS, 
     for name, content in zip(names, contents, strict=True):
         samples = content.manifest.samples
         samples[:] = [replace(sample, group=groups.get((name, sample.group), sample.group)) for sample in samples]
-    manifest, options = _join_sources(contents, options, has_only_grades=has_only_grades)
+    manifest, join_labels = interpret_labels(contents, options, has_only_grades=has_only_grades)
     files = (path for directory in table_directories for path in directory.glob("*") if not is_ignored_file(path.name))
     manifest.messages.extend(group_messages + describe_unlisted(filter_image_files(files), manifest.samples))
-    # In a table with one row per label, no row has several labels.
-    join_labels = options.is_multilabel and all(len(sample.class_names) < 2 for sample in manifest.samples)
-    manifest = normalize_grades(normalize_labels(manifest, options), has_only_grades=has_only_grades)
+    manifest = normalize_grades(manifest, has_only_grades=has_only_grades)
     manifest = merge_repeated_rows(manifest, join_labels=join_labels)
     if paths_of_boxes := [sample.path for sample in manifest.included_samples if sample.box]:
         manifest.messages.append(
@@ -120,43 +115,6 @@ def _apply_layout(rows: Manifest, options: SourceOptions, *, has_split: bool) ->
     """Infer the splits and groups that `rows` lacks from the directories of its images."""
     rows = rows if has_split else apply_directory_splits(rows)
     return rows if options.disables_groups or any(sample.group for sample in rows.samples) else group_by_parent(rows)
-
-
-def _join_sources(
-    contents: list[SourceContent], options: SourceOptions, *, has_only_grades: bool
-) -> tuple[Manifest, SourceOptions]:
-    """Concatenate `contents`, interpreting the labels of all tables together, since a test table may lack some.
-
-    Returns:
-        The manifest, and `options` with numeric labels replaced by their class names.
-    """
-    messages = [message for content in contents for message in content.manifest.messages]
-    rows = unify_spellings([sample for content in contents if content.has_rows for sample in content.manifest.samples])
-    if not options.is_multilabel and not has_only_grades:
-        rows, compound_messages = label_sets.exclude_compound_labels(rows, options.rename)
-        messages += compound_messages
-    in_order = iter(rows)
-    parts = [[next(in_order) if each.has_rows else sample for sample in each.manifest.samples] for each in contents]
-    if options.is_multilabel or options.label_separator:
-        parts = [label_sets.convert_to_multilabel(part, options.label_separator) for part in parts]
-    if not options.is_multilabel:
-        parts = list(map(label_sets.convert_to_multiclass, parts))
-
-    # A map of disease names does not apply under --label-column severity.
-    if not options.keep_class_ids and not has_only_grades and is_label_heading(options.label_column or "label"):
-        all_names: dict[str, str] = {}
-        for maps in {tuple(content.class_maps): content.class_maps for content in contents}.values():
-            indices = [index for index, content in enumerate(contents) if content.class_maps == maps]
-            labels = {name for index in indices for s in parts[index] if not s.excluded for name in s.class_names}
-            names, map_messages = resolve_class_names(set(map(str.strip, labels)), maps)
-            for index in indices if names else ():
-                parts[index] = [
-                    map_labels(s, {name: names.get(name.strip(), name) for name in s.class_names}) for s in parts[index]
-                ]
-            all_names |= names
-            messages += map_messages
-        options = translate_options(options, all_names)
-    return Manifest([sample for part in parts for sample in part], messages), options
 
 
 def _name_sources(paths: list[Path], splits: list[str]) -> list[str]:

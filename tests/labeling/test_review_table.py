@@ -16,6 +16,7 @@ from plantkeras.images.codec import read_image_size
 from plantkeras.labeling.columns import EXCLUSION_REASON
 from plantkeras.runs import Run
 from plantkeras.sources.loader import build_manifest
+from plantkeras.sources.options import SourceOptions
 from plantkeras.utils.csv_io import read_csv, write_csv
 
 STORED_RUN = Path(__file__).parents[1] / "stored" / "format-2" / "run"
@@ -246,3 +247,24 @@ def test_image_excluded_in_an_earlier_review_is_shown_as_excluded(run, open_revi
 def test_directory_of_images_is_an_input_error(leaves):
     with pytest.raises(InputError, match="is not a run directory"):
         plantkeras.review(leaves)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "options"),
+    [
+        ("finding,crop", "scab,apple", {"label_column": "finding"}),
+        ("rust,scab", "0,1", {"label_column": "rust,scab"}),
+        ("label,grade,bush", "scab,2,7", {"path_column": "photo", "severity_column": "grade", "group_column": "bush"}),
+    ],
+)
+def test_options_of_the_lab_table_do_not_apply_to_the_saved_table(write_table, open_review, header, cells, options):
+    client = open_review(write_table("path,label\n1.jpg,\n2.jpg,\n", "round1.csv"))
+    client.save_edit(0, ["rust"])
+    lab_table = write_table(f"photo,{header}\n0.jpg,{cells}\n", "lab.csv")
+    (photos := lab_table.with_name("lab")).mkdir()
+    for name in "0.jpg", "1.jpg":
+        shutil.copy(lab_table.with_name(name), photos)
+
+    manifest = build_manifest([lab_table, client.output_path], SourceOptions(photos=photos, **options))
+    labels = {sample.path: sample.label for sample in manifest.included_samples}
+    assert labels == {photos / "0.jpg": "scab", lab_table.with_name("1.jpg"): "rust"}
