@@ -63,7 +63,7 @@ class Prediction:
         } | {key: value for key, value in optional.items() if value is not None}
 
     def __str__(self) -> str:
-        label = f"{self.label} {self.confidence:.1%}, " if self.label is not None else ""
+        label = f"{self.label} {format_confidence(self.confidence)}, " if self.label is not None else ""
         severity = f"severity {self.severity}, " if self.severity not in (None, self.label) else ""
         percent = "" if self.percent_diseased is None else f"{self.percent_diseased:.1f}% diseased, "
         name = format_leaf_name(self.path, getattr(self, "leaf_index", None))
@@ -96,6 +96,11 @@ class EncodedMaskPrediction(Prediction):
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `POST /predict?mask=true` returns."""
         return super().as_dict() | {"mask": self.mask}
+
+
+def format_confidence(probability: float | None) -> str:
+    """Format a model's `probability` as '97.2%', and never as 100%, which only rounding or float32 produces."""
+    return "" if probability is None else f"{min(probability, 0.999):.1%}"
 
 
 def format_labels(labels: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import plantkeras
@@ -50,6 +51,8 @@ def run_predict(options: Namespace) -> int:
         if _is_survey(options) or options.out is not None:
             keywords = _get_keywords(options, "per_leaf", "out", *_SURVEY_OPTIONS)
             results = plantkeras.predict(options.model, options.source, photos_directory=options.photos, **keywords)
+            if any(each.severity not in (None, each.label) for each in results):
+                _print_grade_note(options.model)
             return _print_survey(results, options)
         with ThreadPoolExecutor(1) as pool:  # ONNX Runtime releases the GIL, so the imports overlap with the loading.
             model_file = pool.submit(load_model_file, options.model)
@@ -57,6 +60,8 @@ def run_predict(options: Namespace) -> int:
             from plantkeras.reports.prediction_list import create_prediction_columns
             from plantkeras.workflows.predict import stream_predictions
         predictor = Predictor(model_file.result())
+        if predictor.grades and predictor.grades != predictor.classes:
+            _print_grade_note(options.model)
         predictions = stream_predictions(predictor, options.source, per_leaf=options.per_leaf)
         leading = []  # The first prediction without an error shows which optional fields the model has.
         for prediction in predictions if options.csv else ():
@@ -138,6 +143,15 @@ def run_recipes(options: Namespace) -> int:
         for name, recipe in plantkeras.recipes.load_built_in_recipes().items():
             print(f"{name:18} {recipe.description}")
     return EXIT_SUCCESS
+
+
+def _print_grade_note(model: str) -> None:
+    """Print that the status ignores the grade, with the grade's error rate if `model` is a run with its metrics."""
+    from plantkeras.reports.text import describe_ok_grades
+    from plantkeras.runs import Run
+
+    run = Run(Path(model).expanduser())
+    print(describe_ok_grades(run.metrics["test"] if run.metrics_file.is_file() else {}), file=sys.stderr)
 
 
 def _is_survey(options: Namespace) -> bool:

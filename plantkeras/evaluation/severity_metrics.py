@@ -54,6 +54,12 @@ def compute_severity_metrics(predictions: LabeledPredictions, grades: list[str])
     for name, compute_metric in ("kappa", _compute_kappa), ("mean_absolute_error", _compute_mean_error):
         bounds = np.quantile(compute_metric(resampled), [(1 - CONFIDENCE_LEVEL) / 2, (1 + CONFIDENCE_LEVEL) / 2])
         metrics |= {name: float(compute_metric(confusion)), f"{name}_interval": bounds.tolist()}
+    is_ok_correct = graded.is_correct[graded.is_ok]
+    metrics |= {
+        "ok_count": is_ok_correct.size,
+        "ok_accuracy": float(is_ok_correct.mean()) if is_ok_correct.size else None,
+        "ok_accuracy_interval": compute_confidence_interval(is_ok_correct, groups[graded.is_ok]),
+    }
     details = {"count": len(graded.samples), "grades": grades, "confusion": confusion.tolist()}
     return {"severity": metrics | {"calibration_error": compute_reliability(graded).calibration_error} | details}
 

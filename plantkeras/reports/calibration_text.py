@@ -1,8 +1,9 @@
-"""What `max_error` achieves, as a sentence for the terminal and the report."""
+"""What `max_error` achieves, as a sentence for the terminal."""
 
 from collections.abc import Set
 
 from plantkeras.calibration.confidence_threshold import OperatingPoint, RiskCoverageCurve
+from plantkeras.reports.text import format_percent
 
 ALTERNATIVE_MAX_ERRORS = (0.02, 0.05, 0.1, 0.2, 0.5)
 MIN_COVERAGE_GAIN = 0.15
@@ -15,8 +16,9 @@ def format_calibration(curve: RiskCoverageCurve, max_error: float, sources: Set[
     """
 
     def format_point(point: OperatingPoint) -> str:
-        coverage, error_rate = point.ok_count / curve.sample_count, point.error_count / point.ok_count
-        return f"max_error={point.max_error:g} gives {coverage:.0%} ok, of which {error_rate:.1%} are wrong."
+        coverage = format_percent(point.ok_count / curve.sample_count, decimals=0)
+        error_rate = format_percent(point.error_count / point.ok_count)
+        return f"max_error={point.max_error:g} gives {coverage} ok, of which {error_rate} are wrong."
 
     point = curve.select_threshold(max_error)
     unsupported = f"max_error={max_error:g} gives no ok predictions: too few images, or too many errors, to support it."

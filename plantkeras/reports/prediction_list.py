@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from plantkeras.measurement.record import MEASURED_FIELDS, Measurement
-from plantkeras.predictions import LABEL_SEPARATOR, Prediction, format_leaf_name
+from plantkeras.predictions import LABEL_SEPARATOR, Prediction, format_confidence, format_leaf_name
 
 type Columns = Mapping[str, Callable[[Any], Any]]
 """For each column's name, the function that returns the cell of a prediction or measurement."""
@@ -83,7 +83,7 @@ class PredictionList(ResultList[Prediction]):
     def _repr_html_(self) -> str:
         columns: Columns = {
             "Label": attrgetter("label"),
-            "Confidence": lambda each: each.label and f"{each.confidence:.1%}",
+            "Confidence": lambda each: format_confidence(each.confidence) if each.label else None,
         }
         optional: Columns = {"Severity": attrgetter("severity"), "Diseased": _format_percent_diseased}
         return self._format_html({**columns, **{name: get for name, get in optional.items() if any(map(get, self))}})

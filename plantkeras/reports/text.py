@@ -12,11 +12,12 @@ _MAX_CLASSES = 8
 _MAX_SKIPPED = 10
 
 
-def format_percent(fraction: float | None) -> str:
+def format_percent(fraction: float | None, decimals: int = 1) -> str:
     """Format `fraction` as '99.2%'. Only exactly 1 and 0 become 100% and 0%, and None becomes a dash."""
     if fraction is None:
         return "–"
-    return f"{fraction:.0%}" if fraction in (0, 1) else f"{min(max(fraction, 0.001), 0.999):.1%}"
+    step = 0.01 / 10**decimals
+    return f"{fraction:.0%}" if fraction in (0, 1) else f"{min(max(fraction, step), 1 - step):.{decimals}%}"
 
 
 def format_score(value: float | None) -> str:
@@ -58,7 +59,8 @@ def format_metrics(metrics: Metrics) -> str:
         lines = [*_format_segmentation(metrics), f"Predictions: {statuses}."]
         return "\n".join(lines)
     if metrics["ok_accuracy"] is not None:
-        statuses += f". Of the ok predictions, {format_percent(metrics['ok_accuracy'])} are correct"
+        outcome = "have the correct label" if has_separate_grades(metrics) else "are correct"
+        statuses += f". Of the ok predictions, {format_percent(metrics['ok_accuracy'])} {outcome}"
     lines = [
         f"{'Accuracy' if 'confusion' in metrics else 'Exact match'} {format_accuracy(metrics)}",
         f"Macro F1 {_format_estimate(metrics, 'macro_f1')}.",
@@ -66,7 +68,8 @@ def format_metrics(metrics: Metrics) -> str:
         *format_severity(metrics),
         *_format_segmentation(metrics),
         f"Predictions: {statuses}.",
-        _explain_abstentions(metrics["statuses"]),
+        describe_ok_grades(metrics) if has_separate_grades(metrics) else "",
+        explain_abstentions(metrics["statuses"]),
         *(f"From {name}: accuracy {format_accuracy(each)}" for name, each in metrics.get("sources", {}).items()),
         format_small_class_warning(metrics),
     ]
@@ -99,7 +102,24 @@ def format_skipped_samples(manifest: Manifest) -> list[str]:
     return [f"Skipped {format_count(len(skipped), 'image')}:", *lines, *more] if skipped else []
 
 
-def _explain_abstentions(statuses: dict[str, float]) -> str:
+def has_separate_grades(metrics: Metrics) -> bool:
+    """Return whether `metrics` are of labels and of grades. With grades alone, the classes are the grades."""
+    return "severity" in metrics and metrics["severity"]["grades"] != list(metrics["classes"])
+
+
+def describe_ok_grades(metrics: Metrics) -> str:
+    """Return that the status ignores the grade, and the grade's error rate among `ok` predictions if it is known."""
+    text, severity = "The status concerns the labels, not the severity grade.", metrics.get("severity", {})
+    if not (count := severity.get("ok_count")):  # An earlier release did not store it.
+        return text
+    error_rate, (low, high) = 1 - severity["ok_accuracy"], severity["ok_accuracy_interval"]
+    return (
+        f"{text} The grade was incorrect in {round(error_rate * count):,} of {format_count(count, 'ok prediction')} "
+        f"on graded test images: {format_percent(error_rate)} ({format_interval([1 - high, 1 - low])})."
+    )
+
+
+def explain_abstentions(statuses: dict[str, float]) -> str:
     """Return why most predictions are not `ok`, and the recipe key that decides it; or "" if most are."""
     if statuses["ok"] >= 0.5:
         return ""

@@ -7,12 +7,15 @@ import pytest
 import tensorflow as tf
 
 import plantkeras
+from plantkeras.cli import main
 from plantkeras.datasets.manifest import read_samples
 from plantkeras.exporters.formats import FORMATS
+from plantkeras.runs import Run
 from plantkeras.sources import get_sample_trial
 from plantkeras.sources.sample_trial import GRADES
 from plantkeras.sources.synthetic import DISEASES
 from plantkeras.utils.csv_io import read_csv, write_csv
+from plantkeras.utils.files import write_json
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +31,22 @@ def test_run_learns_labels_and_grades(trial_run):
     assert all(text in str(trial_run) for text in ("Exact match", "rust: sensitivity", "Severity: accuracy"))
     assert all(text in trial_run.report_file.read_text() for text in ("Specificity", "Threshold", "Quadratic kappa"))
     assert "&lt;10%" in trial_run.model_card_file.read_text()
+
+
+def test_terminal_and_report_give_grade_error_rate_of_ok_predictions(trial_run, test_samples, tmp_path, capsys):
+    rows = [row for row in read_csv(trial_run.predictions_file) if row["status"] == "ok" and row["severity"]]
+    error_count = sum(row["severity"] != row["predicted_severity"] for row in rows)
+    assert 0 < error_count < len(rows)
+    note = "The status concerns the labels, not the severity grade."
+    expected = f"{note} The grade was incorrect in {error_count} of {len(rows)} ok predictions"
+
+    run = Run(shutil.copytree(trial_run, tmp_path / "run"))
+    evaluation = plantkeras.evaluate(run, out=tmp_path / "evaluation")
+    write_json(run.metrics_file, {"test": evaluation.metrics})
+    assert expected in str(evaluation)
+    for model, text in (run.path, expected), (run.onnx_file, note):
+        assert main(["predict", str(model), str(test_samples[0].path)]) == 0
+        assert text in capsys.readouterr().err
 
 
 def test_labels_are_those_above_their_threshold(trial_run, test_samples):
@@ -89,7 +108,7 @@ def test_each_label_and_the_grade_get_their_own_heat_map(trial_run, test_samples
 
 
 def test_compare_tests_grades_apart(trial_run, tmp_path):
-    copy = plantkeras.runs.Run(shutil.copytree(trial_run, tmp_path / "copy"))
+    copy = Run(shutil.copytree(trial_run, tmp_path / "copy"))
     rows = [row | {"predicted_severity": GRADES[0]} for row in read_csv(copy.predictions_file)]
     write_csv(copy.predictions_file, list(rows[0]), (row.values() for row in rows))
     comparison = plantkeras.compare([trial_run, copy], out=tmp_path / "out")
