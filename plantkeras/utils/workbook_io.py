@@ -1,14 +1,13 @@
 """Workbook cells that keep their type from input to output, and a writer that never creates a formula."""
 
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, time
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from plantkeras.utils.files import write_atomically
+from plantkeras.utils.number_formats import format_value
 from plantkeras.utils.text import make_printable
 
 MAX_SHEET_ROWS, MAX_SHEET_COLUMNS, MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
@@ -16,7 +15,7 @@ _MAX_COLUMN_PIXELS = 400
 
 
 class TypedCell(str):
-    """The text of a workbook's number, date or boolean, with the original `value` and its `number_format`."""
+    """The text of a workbook's number, date or boolean in full precision, with its `value` and its `number_format`."""
 
     __slots__ = ("number_format", "value")
     value: Any
@@ -26,22 +25,15 @@ class TypedCell(str):
 def read_typed_cell(cell: Any) -> str:
     """Return the text of the openpyxl `cell`, as a `TypedCell` unless it is empty or holds a string."""
     if cell.value is None or isinstance(cell.value, str):
-        return cell.value or ""
-    typed = TypedCell(_format_value(cell.value, cell.number_format))
+        return (cell.value or "").replace("_x000D_", "")  # openpyxl leaves a carriage return escaped.
+    typed = TypedCell(format_value(cell.value, cell.number_format))
     typed.value, typed.number_format = cell.value, cell.number_format
     return typed
 
 
-def _format_value(value: object, number_format: str) -> str:
-    """Return `value` as text in full precision, with the leading zeros of `number_format`. Dates are ISO 8601."""
-    match value:
-        case bool():
-            return str(value).upper()
-        case datetime() if value.time() == time() and "h" not in number_format.lower():
-            return value.date().isoformat()
-        case int() | float() if value.is_integer():
-            return str(int(value)).zfill(len(number_format) if re.fullmatch("0+", number_format) else 0)
-    return str(value)
+def round_cell(cell: str) -> str:
+    """Return the text of `cell` without the decimals, the day or the year that its number format hides."""
+    return format_value(cell.value, cell.number_format, is_rounded=True) if isinstance(cell, TypedCell) else cell
 
 
 def write_workbook(path: Path, sheets: Mapping[str, Iterable[Sequence[object]]]) -> None:

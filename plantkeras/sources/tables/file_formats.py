@@ -1,22 +1,15 @@
-"""CSV, TSV, space-delimited and xlsx parsers, which return rows of text."""
+"""Tables as rows of text, from delimited text files and workbooks, and their size limits."""
 
-import csv
-import io
-import re
-import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-from zipfile import ZipFile
+from typing import NamedTuple
 
 from plantkeras.datasets.manifest import has_review_columns, has_sample_columns
-from plantkeras.errors import InputError, make_unknown_name_error
-from plantkeras.sources.tables.text_lists import is_space_delimited, split_lines
-from plantkeras.sources.zip_archive import open_zip
+from plantkeras.errors import InputError
+from plantkeras.sources.tables.delimited_text import parse_text
+from plantkeras.sources.tables.workbooks import read_workbook
 from plantkeras.utils.text import make_match_key, normalize_header, quote_names
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -24,10 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 MAX_TABLE_BYTES = 200 * 10**6
 MAX_ROWS = 1_000_000
 MAX_CELLS = 30_000_000
-
-_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-
-type CellReader = Callable[[Any], str]
+DITTO_MARKS = frozenset((*'"“”„〃\N{DOUBLE PRIME}', "''", '-"-', "-do-", "ditto", "Ditto", "DITTO", "idem", "Idem"))
 
 
 class Row(NamedTuple):
@@ -92,21 +82,21 @@ def require_table_size(path: Path) -> None:
         raise InputError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Use part of it.")
 
 
-def read_sheets(path: Path, sheet: str | None = None, read_cell: CellReader | None = None) -> dict[str, list[Row]]:
-    """Read a table file.
+def read_sheets(path: Path, sheet: str | None = None) -> dict[str, list[Row]]:
+    """Read a table file. Each cell is the text that a spreadsheet shows, and a ditto mark is the cell above it.
 
     Args:
         path: A delimited text file or a workbook.
         sheet: The title of the worksheet to read. None reads all visible worksheets.
-        read_cell: Converts an openpyxl cell to text. The default ignores its number format.
 
     Returns:
         The non-blank rows by worksheet title. A text file has the single title "" (empty).
     """
     require_table_size(path)
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _read_workbook(path, sheet, read_cell or _format_cell)
-    return {"": _collect_rows(path, _read_text(path))}
+    if (suffix := path.suffix.lower()) in WORKBOOK_SUFFIXES:
+        return read_workbook(path, sheet, MAX_CELLS, partial(_collect_rows, path))
+    rows = parse_text(decode_text(path), path, MAX_CELLS, is_plain_text=suffix not in TABLE_SUFFIXES)
+    return {"": _collect_rows(path, rows)}
 
 
 def _collect_rows(path: Path, rows: Iterable[list[str]]) -> list[Row]:
@@ -115,18 +105,20 @@ def _collect_rows(path: Path, rows: Iterable[list[str]]) -> list[Row]:
     for number, cells in enumerate(rows, 1):
         cell_count += len(cells) or 1
         if len(filled) > MAX_ROWS or cell_count > MAX_CELLS:
-            raise _create_size_error(path)
+            raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Shorten it.")
+        if filled and not DITTO_MARKS.isdisjoint(map(str.strip, cells)):
+            cells = [filled[-1].get_cell(i) if cell.strip() in DITTO_MARKS else cell for i, cell in enumerate(cells)]
         if any(map(str.strip, cells)):
             filled.append(Row(number, cells))
     return filled
 
 
-def _create_size_error(path: Path) -> InputError:
-    return InputError(f"{path} is over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Shorten it.")
-
-
 def decode_text(path: Path) -> str:
-    """Return the text of the file at `path`, in its detected encoding."""
+    """Return the text of the file at `path`, in its detected encoding.
+
+    Raises:
+        InputError: If the file is binary, or has a byte that is invalid in that encoding.
+    """
     import chardet
 
     data = path.read_bytes()
@@ -135,75 +127,8 @@ def decode_text(path: Path) -> str:
     )["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not a directory, a zip or a table. Save a table as CSV, TSV or xlsx.")
-    return data.decode(encoding, "replace")
-
-
-def _read_text(path: Path) -> Iterator[list[str]]:
-    text = decode_text(path)
-    head = text[:100_000]
-    separator = max("\t;,|", key=lambda separator: _score_separator(head, separator))
-    if text.count(separator) > MAX_CELLS:  # A single such line would exhaust memory while being parsed.
-        raise _create_size_error(path)
-    lines = head.splitlines()[:200]
-    is_plain_text = path.suffix.lower() not in TABLE_SUFFIXES
-    has_separator = 2 * _score_separator(head, separator)[0] >= sum(bool(line.strip()) for line in lines)
-    if is_space_delimited(lines) or (is_plain_text and not has_separator):
-        yield from split_lines(text.splitlines())
-        return
-    has_padding = f'{separator} "' in text
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=has_padding, strict=True)
-    line = 1
     try:
-        for cells in reader:
-            yield cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from error
-
-
-def _score_separator(text: str, separator: str) -> tuple[int, int]:
-    """Return how many leading rows of `text` have the most common cell count under `separator`, and that count."""
-    rows = islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), 200)
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _read_workbook(path: Path, name: str | None, read_cell: CellReader) -> dict[str, list[Row]]:
-    import openpyxl
-
-    # openpyxl warns of each style and extension that it does not keep.
-    with open_zip(path) as archive, warnings.catch_warnings(action="ignore"):
-        try:
-            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
-                sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-                if name:
-                    sheets = [s for s in workbook.worksheets if make_match_key(s.title) == make_match_key(name)]
-                if name and not sheets:
-                    raise make_unknown_name_error("sheet", name, workbook.sheetnames)
-                return {each.title: _collect_rows(path, _iterate_rows(each, archive, read_cell)) for each in sheets}
-        except (KeyError, SyntaxError, TypeError) as error:
-            raise InputError(f"{path} is not a readable workbook ({error}). Save it again as xlsx.") from error
-
-
-def _iterate_rows(sheet: Any, archive: ZipFile, read_cell: CellReader) -> Iterator[list[str]]:
-    """Yield the rows of `sheet`, repeating a vertically merged cell, such as a plant id, in each of its rows."""
-    from openpyxl.utils import range_boundaries
-
-    merges = defaultdict(list)
-    for reference in _MERGED_RANGE.findall(archive.read(sheet._worksheet_path)):  # Read-only mode omits them.
-        column, top, _, bottom = range_boundaries(reference.decode())
-        merges[top].append((column - 1, bottom))
-    carried: dict[int, tuple[str, int]] = {}
-    sheet.reset_dimensions()  # Some programs write incorrect dimensions, which would truncate the sheet.
-    for number, cells in enumerate(sheet.rows, 1):
-        row = Row(number, list(map(read_cell, cells)))
-        carried = {column: merge for column, merge in carried.items() if merge[1] >= number}
-        carried |= {column: (row.get_cell(column), bottom) for column, bottom in merges.get(number, ())}
-        width = max(len(cells), max(carried, default=-1) + 1)
-        yield [carried[column][0] if column in carried else row.get_cell(column) for column in range(width)]
-
-
-def _format_cell(cell: Any) -> str:
-    if isinstance(value := cell.value, float) and value.is_integer():
-        return str(int(value))
-    return "" if value is None else str(value)
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line} is not valid {encoding} text. Save the file again as UTF-8.") from error

@@ -14,7 +14,6 @@ from plantkeras.sources.tables.reader import choose_sheet, create_resolver
 from plantkeras.sources.tables.schema_inference import find_image_list, infer_path_column
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import quote_names
-from plantkeras.utils.workbook_io import read_typed_cell
 
 
 class ImageList(NamedTuple):
@@ -43,7 +42,7 @@ def read_image_list(path: Path, options: SourceOptions) -> ImageList:
         table = find_image_list(name, rows, resolver, options)
         return table, infer_path_column(table, resolver, options)
 
-    table, column = choose_sheet(path, read_sheets(path, options.sheet, read_typed_cell), parse_sheet)
+    table, column = choose_sheet(path, read_sheets(path, options.sheet), parse_sheet)
     if path.suffix.lower() not in WORKBOOK_SUFFIXES:
         for row in table.rows:
             require_row_width(table, row)
