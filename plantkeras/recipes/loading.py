@@ -54,7 +54,7 @@ def load_recipe(recipe: PathLike | Recipe, settings: Mapping[str, Any] | None = 
     else:
         try:
             values = {"name": Path(recipe).stem} | tomllib.loads(read_recipe_text(recipe))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{recipe} is not valid TOML: {error}.") from None
     network = dict(parse_recipe(values).network)
     for key, value in (settings or {}).items():

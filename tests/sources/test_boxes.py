@@ -110,6 +110,58 @@ def test_export_is_read_by_its_file(create_export, name, file):
     assert get_boxes(build_manifest(create_export(EXPORTS[name]) / file)) == BOXES
 
 
+@pytest.mark.parametrize("file", ["data.yaml", "leaves.yaml", "train.yaml", "Coffee_val.YML"])
+@pytest.mark.parametrize("extra", ["", "# See preview.jpg", "download: https://example.org/leaves.png"])
+def test_yolo_names_do_not_depend_on_the_name_or_other_content_of_the_yaml(create_export, file, extra):
+    config = f"{extra}\ntrain: images\nnames: [rust, scab]"
+    root = create_export({"labels/a.txt": YOLO_A, "labels/b.txt": YOLO_B, file: config})
+    assert get_boxes(build_manifest(root)) == get_boxes(build_manifest(root / file)) == BOXES
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"), [("{0: 1, 1: 5}", ["1", "5"]), ("{0: rust, 1: scab, 2: scab}", ["rust", "scab"])]
+)
+def test_yolo_names_may_be_numeric_or_repeated(create_export, names, expected):
+    assert build_manifest(create_export({"labels/a.txt": YOLO_A, "x.yaml": f"names: {names}"})).classes == expected
+
+
+@pytest.mark.parametrize("number_format", ["%.2f", "%.6f", "%.18e"])
+def test_yolo_class_ids_may_be_floats(create_export, number_format):
+    root = create_export(EXPORTS["yolo"])
+    np.savetxt(root / "labels/a.txt", [[0, 0.2, 0.25, 0.2, 0.3], [1, 0.75, 0.75, 0.5, 0.5]], number_format)
+    (root / "labels/b.txt").write_text("1.0 0.125 0.1 0.25 0.2")
+    assert get_boxes(build_manifest(root)) == BOXES
+
+
+def test_coco_crowd_region_labels_its_image_but_is_not_a_sample(create_export):
+    document = json.loads(format_coco())
+    for annotation, is_crowd in zip(document["annotations"], (0, 0, 1), strict=True):
+        annotation["iscrowd"] = is_crowd
+    root = create_export({"coco.json": json.dumps(document)})
+    manifest = build_manifest(root)
+    assert get_boxes(manifest) == BOXES[:2]
+    assert "annotation 3: it has iscrowd=1" in manifest.skipped[0]["reason"]
+    assert get_boxes(build_manifest(root, SourceOptions(boxes="ignore"))) == [("b", "scab", None)]
+
+
+@pytest.mark.parametrize(
+    ("file", "template", "brackets"),
+    [
+        ("data.yaml", "train: images\nnames: NESTED", "[]"),
+        ("coco.json", '{"images": [], "categories": [], "annotations": NESTED}', "[]"),
+        ("labels.json", '{"a.png": "rust", "b.png": NESTED}', "[]"),
+        ("labels.jsonl", '{"path": "a.png", "label": NESTED}', "[]"),
+        ("cvat.xml", "<annotations>NESTED</annotations>", ("<a>", "</a>")),
+        ("a.xml", "<annotation>NESTED</annotation>", ("<a>", "</a>")),
+    ],
+)
+def test_deeply_nested_file_raises_input_error(create_export, file, template, brackets):
+    depth = 500_000
+    root = create_export({file: template.replace("NESTED", brackets[0] * depth + brackets[1] * depth)})
+    with pytest.raises(InputError, match=file):
+        build_manifest(root)
+
+
 @pytest.mark.parametrize("name", ["coco", "corners"])
 def test_ignored_boxes_label_whole_images(create_export, name):
     root = create_export(EXPORTS[name])

@@ -85,6 +85,42 @@ def test_label_file_is_read_directly_and_through_its_directory(create_dataset, n
     assert get_fields(root / name, "label") == get_fields(root, "label") == EXPECTED
 
 
+def test_label_studio_reads_image_level_controls_and_ignores_relations(create_dataset):
+    tasks = create_label_studio_tasks(EXPECTED)
+    for index, task in enumerate(tasks):
+        task["annotations"][0]["result"] += [
+            {"from_id": "a", "to_id": "b", "type": "relation", "direction": "right"},
+            {"from_name": "part", "type": "choices", "value": {"x": 1, "y": 2, "choices": ["stem"]}},
+            {"from_name": "score", "type": "rating", "value": {"rating": index + 1}},
+            {"from_name": "plant_id", "type": "textarea", "value": {"text": [f"P{index // 2}"]}},
+        ]
+    root = create_dataset(EXPECTED, {"studio.json": json.dumps(tasks)})
+    samples = build_manifest(root, SourceOptions(severity_column="score")).samples
+    assert {sample.path.name: sample.label for sample in samples} == EXPECTED
+    assert [(sample.severity, sample.group) for sample in samples] == [("1", "P0"), ("2", "P0"), ("3", "P1")]
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        '<tag label="{}">',
+        '<tag label="leaf"><attribute name="disease">{}</attribute>',
+        '<tag label="leaf"><attribute name="label">{}</attribute>',
+        '<tag label="{}"><attribute name="label">blurred</attribute>',
+    ],
+)
+def test_cvat_tag_attributes_are_columns(create_dataset, tag):
+    images = (
+        f'<image name="{name}">{tag.format(label)}<attribute name="severity">{grade}</attribute>'
+        f'<attribute name="plant_id">{plant}</attribute></tag></image>'
+        for (name, label), grade, plant in zip(EXPECTED.items(), ["1", "2", "__undefined__"], "778", strict=True)
+    )
+    root = create_dataset(EXPECTED, {"annotations.xml": f"<annotations>{''.join(images)}</annotations>"})
+    assert get_fields(root, "label") == EXPECTED
+    samples = build_manifest(root, SourceOptions(severity_column="severity")).samples
+    assert [(sample.severity, sample.group) for sample in samples] == [("1", "7"), ("2", "7"), ("", "8")]
+
+
 def test_list_without_suffixes_is_read_beside_an_unrelated_table(create_dataset):
     expected = {f"n{index}.jpg": "ab"[index % 2] for index in range(6)}
     files = {"labels.txt": format_lines("{} {}", expected).replace(".jpg", ""), "weather.csv": "day,rain\n1,20"}

@@ -140,6 +140,32 @@ def test_interrupted_fetch_leaves_no_partial_class(repository, monkeypatch):
     assert get_groups(build_manifest("plantvillage")) == LEAVES
 
 
+@pytest.mark.parametrize(
+    ("variables", "config"),
+    [
+        ({"GIT_DEFAULT_HASH": "sha256"}, "[init]\ndefaultObjectFormat = sha256"),
+        ({"GIT_INDEX_FILE": "{user}/index"}, ""),
+        ({"GIT_OBJECT_DIRECTORY": "{user}/objects"}, ""),
+        ({"GIT_NO_LAZY_FETCH": "1", "GIT_NAMESPACE": "other"}, ""),
+        ({}, "[protocol]\nversion = 0"),
+        ({}, "[core]\nhooksPath = {user}"),
+        ({}, '[core]\nattributesFile = {user}/attributes\n[filter "absent"]\nrequired = true'),
+        ({}, "[core]\nsplitIndex = true\n[index]\nsparse = true\n[fetch]\nprune = true\n[submodule]\nrecurse = true"),
+    ],
+)
+def test_download_is_independent_of_user_git_settings(repository, tmp_path, monkeypatch, variables, config):
+    user_directory = tmp_path / "user"
+    user_directory.mkdir()
+    files = {"config": config, "attributes": "* filter=absent", "reference-transaction": "#!/bin/sh\nexit 1"}
+    for name, text in files.items():
+        (user_directory / name).write_text(text.format(user=user_directory.as_posix()))
+    (user_directory / "reference-transaction").chmod(0o755)
+    for name, value in (variables | {"GIT_CONFIG_GLOBAL": "{user}/config"}).items():
+        monkeypatch.setenv(name, value.format(user=user_directory))
+    assert get_groups(build_manifest("plantvillage")) == LEAVES
+    assert {path.name for path in user_directory.iterdir()} == files.keys()
+
+
 def test_download_requires_git(repository, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
     with pytest.raises(InputError, match=r"git is not installed.*PLANTKERAS_PLANTVILLAGE"):

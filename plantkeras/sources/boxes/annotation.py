@@ -16,3 +16,5 @@ class BoxAnnotation(NamedTuple):
     """The name that `file` gives, if any. A file that annotates one image is first matched by its own stem."""
     label: str
     box: RawBox
+    is_crowd: bool = False
+    """Whether `box` encloses many objects, as COCO's `iscrowd` marks it."""

@@ -27,9 +27,10 @@ def parse_coco(path: Path) -> list[BoxAnnotation]:
                 )
             box = RawBox(list(entry.get("bbox") or ()), "xywh", declared_size=(image.get("height"), image.get("width")))
             label = names.get(category, "") if names else category
-            annotations.append(BoxAnnotation(path, position, str(image["file_name"]), label, box))
+            is_crowd = entry.get("iscrowd") in (1, "1")
+            annotations.append(BoxAnnotation(path, position, str(image["file_name"]), label, box, is_crowd))
     except KeyError as error:
         raise InputError(f"{path} is not a valid COCO file: an object lacks the key {error}.") from error
-    except (AttributeError, TypeError) as error:
+    except (AttributeError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a valid COCO file ({error}). Export it again.") from error
     return annotations

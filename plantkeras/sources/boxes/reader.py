@@ -58,6 +58,8 @@ def read_box_files(root: Path, paths: Sequence[Path], label_format: LabelFormat,
         path = found[0] if len(found) == 1 else resolver.join_path(image_name)
         origin = f"{file.relative_to(root).as_posix()}, {annotation.position}"
         problem = find_path_problem(image_name, found, resolver.directory) or ("" if label else "it has no label")
+        if annotation.is_crowd and options.boxes != "ignore":
+            problem = problem or "it has iscrowd=1, so it encloses many objects. Set iscrowd to 0 to use it"
         split = next((splits[key] for key in (file, *path.parents) if key in splits), "")
         return Sample(path=path, label=label, split=split, excluded=problem and f"{origin}: {problem}", origin=origin)
 

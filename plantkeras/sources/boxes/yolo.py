@@ -12,7 +12,6 @@ from plantkeras.images.discovery import make_absolute
 from plantkeras.sources.boxes.annotation import BoxAnnotation
 from plantkeras.sources.boxes.geometry import RawBox, parse_numbers
 from plantkeras.sources.tables.file_formats import decode_text
-from plantkeras.utils.text import strip_zero_decimal
 
 _LISTED_BOX = re.compile(r"\s(-?\d+),(-?\d+),(-?\d+),(-?\d+),(\d+)(?!\S)")
 _MIN_POLYGON_VALUES = 6
@@ -36,7 +35,7 @@ def parse_yolo(path: Path, *, has_keypoints: bool = False) -> list[BoxAnnotation
                 box = RawBox(match.groups()[:4], "corners")
                 annotations.append(BoxAnnotation(path, f"line {number}", name, match[5], box))
         elif cells := line.split():
-            label, values = strip_zero_decimal(cells[0]), cells[1:]
+            label, values = _normalize_class_id(cells[0]), cells[1:]
             box = RawBox(values[:4] if has_keypoints or len(values) == 5 else values, "center", is_normalized=True)
             if len(points := parse_numbers(box.values)) >= _MIN_POLYGON_VALUES and len(points) % 2 == 0:
                 x, y = points[::2], points[1::2]
@@ -45,24 +44,33 @@ def parse_yolo(path: Path, *, has_keypoints: bool = False) -> list[BoxAnnotation
     return annotations
 
 
+def _normalize_class_id(cell: str) -> str:
+    """Return `cell` as an integer if it is a whole number in float notation, such as `1.0` or `1.000e+00`."""
+    numbers = parse_numbers([cell])
+    return str(int(numbers[0])) if numbers and numbers[0].is_integer() else cell
+
+
 def read_yolo_config(path: Path) -> dict[str, Any]:
     """Return the mapping in the dataset's YAML file at `path`, whose scalars are all strings."""
     try:
         return dict(yaml.load(decode_text(path), yaml.BaseLoader))
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a valid YAML mapping ({error}). Export it again.") from error
 
 
 def find_split_directories(path: Path, config: dict[str, Any]) -> dict[Path, str]:
     """Return the split of each image directory that `config`, from the YAML file at `path`, names."""
     directories: dict[Path, str] = {}
+    root = path.parent.joinpath(*_list_strings(config.get("path")))
     for split in SPLITS:
-        for entry in config[split] if isinstance(config.get(split), list) else filter(None, [config.get(split)]):
+        for entry in _list_strings(config.get(split)):
             # Roboflow writes ../train/images for a directory beside the file.
-            candidates = (
-                path.parent / str(config.get("path", "")) / str(entry),
-                path.parent / str(entry).removeprefix("../"),
-            )
+            candidates = root / entry, path.parent / entry.removeprefix("../")
             for directory in filter(Path.is_dir, candidates):
                 directories.setdefault(make_absolute(directory), split)
     return directories
+
+
+def _list_strings(value: object) -> list[str]:
+    """Return the non-empty strings in `value`, which is one scalar or a list."""
+    return [each for each in (value if isinstance(value, list) else [value]) if each and isinstance(each, str)]

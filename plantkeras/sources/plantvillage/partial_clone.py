@@ -10,8 +10,12 @@ from pathlib import Path
 from plantkeras.errors import InputError
 
 _REF = "refs/heads/wanted"  # Existing caches store this name.
+# These override the user's configuration, which is still read for its proxies and credentials.
 _SETTINGS = (
+    f"core.attributesFile={os.devnull}",
+    f"core.hooksPath={os.devnull}",
     "core.autocrlf=false",
+    "core.fsmonitor=",
     "core.longpaths=true",
     "core.symlinks=false",
     "core.sparseCheckout=true",
@@ -19,7 +23,12 @@ _SETTINGS = (
     "maintenance.auto=false",
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=60",
+    "protocol.version=2",  # Earlier versions fetch only advertised objects.
 )
+_IGNORED_VARIABLES = re.compile(
+    r"GIT_(INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|SHALLOW_FILE|NAMESPACE|NO_LAZY_FETCH)"
+)
+"""Variables that redirect git to another repository's files, as inside a hook, or that disable partial clones."""
 _MISSING_REVISION = re.compile(r"not our ref|couldn't find remote ref|unadvertised object|want \w+ not valid")
 
 
@@ -33,7 +42,7 @@ class MissingRevisionError(GitError):
 
 def init_repository(repository: Path, url: str) -> None:
     """Initialize the directory `repository` with `url` as its origin."""
-    _run_git(repository, "init", "--template=")
+    _run_git(repository, "init", "--template=", "--object-format=sha1")
     _run_git(repository, "remote", "add", "--", "origin", url)
 
 
@@ -64,7 +73,8 @@ def _run_git(repository: Path, *arguments: str) -> str:
         raise GitError("git is not installed")
     settings = [part for setting in _SETTINGS for part in ("-c", setting)]
     command = ["git", "--git-dir=.git", "--work-tree=.", *settings, *arguments]
-    environment = os.environ | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    environment = {name: value for name, value in os.environ.items() if not _IGNORED_VARIABLES.fullmatch(name)}
+    environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ATTR_NOSYSTEM": "1", "LC_ALL": "C"}
     result = subprocess.run(command, cwd=repository, env=environment, input=b"", capture_output=True)
     if result.returncode:
         causes = re.findall(r"(?m)^(?:fatal|error):.*", result.stderr.decode(errors="replace"))

@@ -16,6 +16,10 @@ type Record = dict[str, Any]
 
 ANNOTATION_SUFFIXES = (".json", ".jsonl", ".ndjson", ".xml")
 
+_LABEL_STUDIO_VALUE_KEYS = ({"choices"}, {"rating"}, {"number"}, {"text"})
+"""The keys of an image-level result. A per-region result also has the region's coordinates, and a relation has none."""
+_CVAT_UNDEFINED = "__undefined__"
+
 
 def create_format_error(name: object, format_name: str) -> InputError:
     """Create the error for the label file `name`, whose format `format_name` has no reader."""
@@ -43,7 +47,7 @@ def read_annotations(path: Path) -> list[Row]:
         return _convert_to_rows(_read_json_lines(path))
     except UnicodeError as error:
         raise InputError(f"{path} is not valid JSON ({error}). Export it again as UTF-8.") from error
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise create_format_error(path, "JSON of an unknown layout") from error
 
 
@@ -138,24 +142,27 @@ def _extract_records(path: Path, document: Any) -> list[Record]:
 
 
 def _convert_label_studio(path: Path, tasks: list[Record]) -> list[Record]:
-    """Convert `tasks` to records with one key per `Choices` control. Conflicting annotations give no label."""
-    records = []
+    """Convert `tasks` to records with one key per image-level control. Conflicting annotations give no value."""
+    records, choice_controls = [], set[str]()
     for task in tasks:
-        answers = defaultdict[str, list[list[str]]](list)
+        answers = defaultdict[str, list[object]](list)
         for annotation in task.get("annotations") or task.get("completions") or ():
             results = () if annotation.get("was_cancelled") else annotation["result"]
             for result in results:
-                # A per-region choice has the region's coordinates beside it.
-                if result["value"].keys() == {"choices"}:
-                    answers[result.get("from_name", "choice")].append(sorted(result["value"]["choices"]))
-        choices = {name: each[0] if each.count(each[0]) == len(each) else None for name, each in answers.items()}
-        records.append((task["data"], choices))
-    controls = {name for _, choices in records for name in choices}
-    if not controls:
+                if set(result.get("value", ())) in _LABEL_STUDIO_VALUE_KEYS:
+                    ((kind, value),) = result["value"].items()
+                    control = result.get("from_name", "choice")
+                    answers[control].append(sorted(value) if isinstance(value, list) else value)
+                    if kind == "choices":
+                        choice_controls.add(control)
+        values = {name: each[0] if each.count(each[0]) == len(each) else None for name, each in answers.items()}
+        records.append((task["data"], values))
+    if not any(values for _, values in records):
         raise create_format_error(path, "Label Studio without image-level choices")
-    if len(controls) == 1:
-        return [data | {"label": choices.get(min(controls))} for data, choices in records]
-    return [data | choices for data, choices in records]
+    if len(choice_controls) == 1:
+        for _, values in records:
+            values["label"] = values.pop(min(choice_controls), None)
+    return [data | values for data, values in records]
 
 
 def _convert_via(path: Path, entries: Iterable[tuple[str, Any]]) -> list[Record]:
@@ -173,13 +180,23 @@ def _convert_via(path: Path, entries: Iterable[tuple[str, Any]]) -> list[Record]
 
 
 def _read_cvat(path: Path) -> list[Record]:
+    """Convert each image to a record with its tags as `label`, and one key per attribute of those tags."""
     root = parse_xml(path)
     if root.find("image/tag") is None:
         raise create_format_error(path, "CVAT shapes without tags" if root.tag == "annotations" else "unknown XML")
+    images = root.findall("image")
+    tag_lists = [[tag.get("label") for tag in image.iterfind("tag")] for image in images]
+    # A tag that every image has, such as "leaf", only carries the attributes.
+    has_labels = root.find("image/tag/attribute") is None or len({frozenset(tags) for tags in tag_lists if tags}) > 1
     records: list[Record] = []
-    for image in root.iterfind("image"):
-        labels = [tag.get("label") for tag in image.iterfind("tag")] or None
-        records.append({"path": image.get("name"), "label": labels, "split": parse_split_name(image.get("subset", ""))})
+    for image, tags in zip(images, tag_lists, strict=True):
+        record = {"path": image.get("name")} | ({"label": tags or None} if has_labels else {})
+        attributes = defaultdict[str, set[str]](set)
+        for attribute in image.iterfind("tag/attribute"):
+            name = attribute.get("name", "")
+            attributes[f"tag {name}" if name in record else name] |= {attribute.text or ""} - {"", _CVAT_UNDEFINED}
+        record["split"] = parse_split_name(image.get("subset", ""))
+        records.append(record | {name: sorted(values) or None for name, values in attributes.items()})
     return records
 
 

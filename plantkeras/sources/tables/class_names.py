@@ -12,7 +12,7 @@ import yaml
 from plantkeras.datasets.split_names import parse_split_token
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.file_formats import Row, decode_text, read_sheets
-from plantkeras.sources.tables.format_detection import LabelFormat, identify_format
+from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat, identify_format, read_head
 from plantkeras.sources.tables.text_lists import IMAGE_SUFFIX
 from plantkeras.utils.text import normalize_header, normalize_text, quote_names, strip_zero_decimal
 
@@ -22,7 +22,8 @@ _MAX_BYTES = 10**6
 _MAP_NAME = re.compile(r"class|label|categor|disease|names|map|synset|^data(set)?\.ya?ml$", re.IGNORECASE)
 # Any prose parses as a list of names, so a .txt file needs a conventional name.
 _TEXT_MAP_NAME = re.compile(r"(class|label|categor|disease|synset|name|map|word|list|id|ind|num|to|2|i?e?s|y|ex|ping)+")
-_MAP_SUFFIXES = (".json", ".yaml", ".yml", ".txt", ".names", ".labels", ".csv", ".tsv")
+_YOLO_NAMES = re.compile(r"(?m)^names\s*:")
+_MAP_SUFFIXES = (".json", *YAML_SUFFIXES, ".txt", ".names", ".labels", ".csv", ".tsv")
 _NESTED_KEYS = ("id2label", "label2id", "names", "classes", "class_names", "labels")
 _ID_FIRST = re.compile(r'(\d+)[\s,;:=|]+"?([^,;|\t]+?)"?')
 _ID_LAST = re.compile(r'"?([^,;|\t]+?)"?\s*[,;:=|\t]\s*(\d+)')
@@ -38,8 +39,7 @@ def find_class_maps(paths: Iterable[Path]) -> dict[Path, ClassNames]:
         The names in each map: by id, or as a list if the file gives no ids. They are empty for a file
         that is named like a map and cannot be parsed as one.
     """
-    candidates = (path for path in paths if path.suffix.lower() in _MAP_SUFFIXES and _MAP_NAME.search(path.name))
-    return {path: names for path in candidates if (names := _read_map(path)) is not None}
+    return {path: names for path in filter(_is_candidate, paths) if (names := _read_map(path)) is not None}
 
 
 def resolve_class_names(labels: Collection[str], maps: dict[Path, ClassNames]) -> tuple[dict[str, str], list[str]]:
@@ -83,18 +83,27 @@ def _match_labels(labels: Collection[str], entries: ClassNames) -> dict[str, str
     return {label: entries[int(label)] for label in sorted(labels, key=int)} if ids <= entries.keys() else {}
 
 
+def _is_candidate(path: Path) -> bool:
+    """Return whether `path` is named like a class-name map, or is a YAML file with YOLO's `names` under any name."""
+    if path.suffix.lower() in YAML_SUFFIXES and _YOLO_NAMES.search(read_head(path)):
+        return True
+    is_named = path.suffix.lower() in _MAP_SUFFIXES and bool(_MAP_NAME.search(path.name)) and path.is_file()
+    return is_named and not parse_split_token(path.stem)[1] and identify_format(path) is not LabelFormat.LIST
+
+
 def _read_map(path: Path) -> ClassNames | None:
     """Parse the class-name map at `path`. Return None if the file labels images instead."""
-    if not path.is_file() or parse_split_token(path.stem)[1] or identify_format(path) is LabelFormat.LIST:
-        return None
     try:
-        if path.stat().st_size > _MAX_BYTES or IMAGE_SUFFIX.search(text := decode_text(path)):
+        if path.stat().st_size > _MAX_BYTES:
+            return None
+        text = decode_text(path)
+        if path.suffix.lower() in YAML_SUFFIXES:
+            return _parse_document(yaml.load(text, yaml.BaseLoader))  # Every scalar is a string.
+        if IMAGE_SUFFIX.search(text):
             return None
         match path.suffix.lower():
             case ".json":
                 return _parse_document(json.loads(text))
-            case ".yaml" | ".yml":
-                return _parse_document(yaml.load(text, yaml.BaseLoader))  # Every scalar is a string.
             case ".csv" | ".tsv":
                 return _parse_rows(read_sheets(path)[""])
     except OSError, ValueError, RecursionError, yaml.YAMLError:
@@ -110,7 +119,8 @@ def _parse_rows(rows: list[Row]) -> ClassNames:
     return _index_by_id([(key, name) for key, name in entries]) if all(len(cells) == 2 for cells in entries) else []
 
 
-def _parse_document(document: Any) -> ClassNames:
+def _parse_document(document: Any, *, is_nested: bool = False) -> ClassNames:
+    """Parse a JSON or YAML `document`. If it `is_nested` under a key, names may be numbers or repeat."""
     if isinstance(document, list):
         are_names = all(isinstance(name, str) and name.strip() for name in document)
         return list(map(normalize_text, document)) if are_names else []
@@ -118,11 +128,14 @@ def _parse_document(document: Any) -> ClassNames:
         return []
     for key in _NESTED_KEYS:
         if isinstance(document.get(key), list | dict):
-            return _parse_document(document[key])
+            return _parse_document(document[key], is_nested=True)
     if not all(isinstance(value, str | int) for value in document.values()):
         return []
     pairs = [(key, str(value)) for key, value in document.items()]
-    return _index_by_id(pairs) or _index_by_id([(value, key) for key, value in pairs])
+    names = _index_by_id(pairs) or _index_by_id([(value, key) for key, value in pairs])
+    if is_nested and not names and all(key.isdecimal() and name.strip() for key, name in pairs):
+        return {int(key): normalize_text(name) for key, name in pairs}
+    return names
 
 
 def _parse_lines(lines: list[str]) -> ClassNames:

@@ -11,7 +11,7 @@ from plantkeras.sources.tables.text_lists import IMAGE_SUFFIX, split_lines
 from plantkeras.utils.text import is_mostly
 
 _HEAD_BYTES = 64_000
-_YOLO_LINE = re.compile(r"\d+(\s+-?[\d.]+(e-?\d+)?){4,}")
+_YOLO_LINE = re.compile(r"(\d+(\.0*)?|\d\.\d+e\+\d+)(\s+-?[\d.]+(e[+-]?\d+)?){4,}", re.IGNORECASE)
 _BOX_LIST_LINE = re.compile(r"\s\d+(,\d+){4}(\s|$)")
 _BINARY_LABEL_FILE = re.compile(r"(label|anno|class).*\.(mat|np[yz]|pkl|rds)$", re.IGNORECASE)
 _TEXT_SUFFIXES = (".txt", ".lst", ".list")
