@@ -1,6 +1,7 @@
 """The command-line parser. It imports nothing slow, so that `--help` is instant."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,13 @@ class _CommandParser(argparse.ArgumentParser):
             hint = ". Give each recipe key with its own --set KEY=VALUE." if "set" in options else ""
             self.error(f"unrecognized arguments: {' '.join(unrecognized)}{hint}")
         return options, unrecognized
+
+
+class _UpdateMapping(argparse.Action):
+    """Collects the key and value of each occurrence of an option in a dict."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, getattr(namespace, self.dest) | dict([values]))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -161,7 +169,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_source(command: argparse.ArgumentParser, nargs: str) -> None:
     command.add_argument("source", nargs=nargs, metavar="SOURCE", help=SOURCE_HELP)
     group = command.add_argument_group("with any SOURCE")
-    _add_pairs(group, "--rename", "OLD=NEW", "rename a label, or merge it into another")
+    _add_pairs(group, "--rename", "OLD=NEW", "rename a label, or merge it into another", is_mapping=True)
     group.add_argument("--drop", action="append", default=[], metavar="LABEL", help="exclude a label")
     group.add_argument("--label-depth", type=int, metavar="N", help="levels of directories that make a label")
     _add_label_options(group)
@@ -180,6 +188,10 @@ def _add_label_options(group: Any) -> None:
     _add_table_options(group)
     group.add_argument("--label-column", metavar="NAME", help="the table's column of labels, or one-hot columns as A,B")
     group.add_argument("--severity-column", metavar="NAME", help="the table's column of severity grades")
+    _add_pairs(group, "--rename-grade", "OLD=NEW", "read a grade as another, or as NA for none", is_mapping=True)
+    group.add_argument(
+        "--keep-healthy", action="store_true", help="with several labels, keep healthy as one (default: it means none)"
+    )
 
 
 def _add_masks(command: argparse.ArgumentParser, summary: str) -> None:
@@ -220,12 +232,15 @@ def _add_recipe(command: argparse.ArgumentParser) -> None:
     _add_pairs(command, "--set", "KEY=VALUE", "change a recipe key, such as max_error=0.05")
 
 
-def _add_pairs(command: Any, flag: str, metavar: str, summary: str, **keywords: Any) -> None:
+def _add_pairs(
+    command: Any, flag: str, metavar: str, summary: str, *, is_mapping: bool = False, **keywords: Any
+) -> None:
     def parse_pair(text: str) -> tuple[str, str]:
-        key, equals, value = text.partition("=")
-        if not equals or not key.strip():
+        key, *value = re.split(r"(?<![<>])=", text, maxsplit=1)  # A key may be a grade such as <=5.
+        if not value or not key.strip():
             raise argparse.ArgumentTypeError(f'expected {metavar}, not "{text}"')
-        return key.strip(), value.strip()
+        return key.strip(), value[0].strip()
 
-    action = "extend" if "nargs" in keywords else "append"
-    command.add_argument(flag, action=action, type=parse_pair, default=[], metavar=metavar, help=summary, **keywords)
+    action = _UpdateMapping if is_mapping else "extend" if "nargs" in keywords else "append"
+    keywords["default"] = {} if is_mapping else []
+    command.add_argument(flag, action=action, type=parse_pair, metavar=metavar, help=summary, **keywords)

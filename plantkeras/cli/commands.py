@@ -226,4 +226,4 @@ def _get_source_options(options: Namespace) -> dict[str, Any]:
     """Return the parsed `options` that are fields of `SourceOptions`, as keywords for a workflow."""
     from plantkeras.sources.options import extract_source_options
 
-    return vars(extract_source_options(vars(options) | {"rename": dict(options.rename)})[0])
+    return vars(extract_source_options(vars(options))[0])

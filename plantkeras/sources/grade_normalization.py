@@ -1,9 +1,18 @@
 """Grade normalization: merges the spellings of one grade, and checks that the grades can be ordered."""
 
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from plantkeras.datasets.grades import GradeOrderError, order_grades, unify_grades
-from plantkeras.datasets.manifest import Manifest
+from plantkeras.datasets.grades import (
+    GradeOrderError,
+    is_range,
+    order_grades,
+    parse_grade_value,
+    restore_range,
+    unify_grades,
+)
+from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.errors import InputError
 from plantkeras.utils.text import format_count, quote_names
 
@@ -19,16 +28,22 @@ def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
         has_only_grades: Whether each label is a grade, which `rename` may have changed.
 
     Raises:
-        InputError: If a grade cannot be ordered, or there are more than `MAX_GRADES`.
+        InputError: If grades cannot be ordered, which it names, or there are more than `MAX_GRADES`.
     """
     samples = [replace(each, severity=each.label) for each in manifest.samples] if has_only_grades else manifest.samples
     if not (graded := [sample for sample in samples if sample.severity and not sample.excluded]):
         return manifest
+    names = dict.fromkeys(sample.severity for sample in graded)
+    # Beside another range, the date 5-Jan was the range 1-5. Elsewhere it may have been the number 1.5.
+    restored = {name: text for name in names if (text := restore_range(name))} if any(map(is_range, names)) else {}
+    spellings, reasons = {}, _find_ambiguous_fractions(names)
     try:
-        spellings = unify_grades(sample.severity for sample in graded)
+        unified = unify_grades(restored.get(sample.severity, sample.severity) for sample in graded)
+        spellings = {name: unified[restored.get(name, name)] for name in names}
     except GradeOrderError as error:
-        sample = next(sample for sample in graded if sample.severity == error.grade)
-        raise InputError(f"{sample.origin or sample.path}: {error}") from None
+        reasons |= {name: reason for name in names if (reason := error.reasons.get(restored.get(name, name)))}
+    if reasons:
+        raise _create_order_error(reasons, graded)
     grades = order_grades(spellings.values())
     if len(grades) > MAX_GRADES:
         raise InputError(
@@ -41,4 +56,36 @@ def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
     message = f"Grades, from the lowest: {quote_names(grades, 12)}."
     if ungraded_count := len(manifest.included_samples) - len(graded):
         message += f" No grade is given for {format_count(ungraded_count, 'image')}."
+    if restored:
+        message += (
+            f" The dates {quote_names(restored)} are read as the ranges {quote_names(restored.values())}, "
+            "which a spreadsheet converts to them."
+        )
     return Manifest(samples, [*manifest.messages, message])
+
+
+def _find_ambiguous_fractions(names: Collection[str]) -> dict[str, str]:
+    """Return a reason for each of `names` that may be a percentage whose number format was lost: `1` for `100%`."""
+    numbers = {name: parse_grade_value(name) or 0 for name in names if re.fullmatch(r"[\d.,]+", name)}
+    percentages = {parse_grade_value(name) for name in names if re.match(r"[\W\d]*%", name)}
+    if not percentages or max(numbers.values(), default=0) > 1:
+        return {}
+    return {
+        name: f"beside percentages, it could be {value:g}% or {100 * value:g}%"
+        for name, value in numbers.items()
+        if value and value not in percentages
+    }
+
+
+def _create_order_error(reasons: Mapping[str, str], samples: Sequence[Sample]) -> InputError:
+    """Return an error that lists the grades in `reasons`, each with the first of `samples` that has it."""
+    origins = {sample.severity: sample.origin or sample.path for sample in reversed(samples)}
+    lines = [f'  "{name}" ({origins[name]}): {reason}' for name, reason in reasons.items()]
+    if len(lines) > MAX_GRADES:
+        lines[MAX_GRADES:] = ["  … Check --severity-column."]
+    name = next(iter(reasons))
+    return InputError(
+        f"{format_count(len(reasons), 'grade')} cannot be ordered:\n{'\n'.join(lines)}\n"
+        f'Correct the cells, or give --rename-grade for each, as in --rename-grade="{name}=NEW". NEW is a number (2), '
+        "a range (5-10%), an ordered word (mild), a rank and any word (3 wilted), or NA for no grade."
+    )

@@ -1,12 +1,13 @@
 """Label normalization: applies `rename` and `drop`, and merges the spellings of one label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from plantkeras.datasets.manifest import Manifest, Sample, map_labels, replace_labels
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.row_labels import is_healthy_label
 from plantkeras.utils.text import format_count, make_match_key, normalize_text, quote_names
 
 MAX_CLASSES = 5_000
@@ -16,7 +17,8 @@ def normalize_labels(manifest: Manifest, options: SourceOptions) -> Manifest:
     """Apply `options.rename` and `options.drop` to `manifest`.
 
     Labels that differ only in case, outer spaces or Unicode form take their most frequent spelling.
-    A multi-label sample loses each dropped label, and is removed if it had no other. `NO_LABELS` names the empty set.
+    A multi-label sample loses each dropped label, and is removed if it had no other. `NO_LABELS` names the empty set,
+    and so do `healthy` and its synonyms, unless `options.keep_healthy` is set.
     """
     counts = Counter(label for sample in manifest.samples for label in _list_labels(sample) if label)
     if len(counts) > MAX_CLASSES:
@@ -41,6 +43,10 @@ def normalize_labels(manifest: Manifest, options: SourceOptions) -> Manifest:
         if len(kept) > 1:
             messages.append(f'The labels {quote_names(kept)} are one class, "{name}".')
 
+    if manifest.is_multilabel and not options.keep_healthy:
+        healthy = sorted(label for label, name in class_names.items() if is_healthy_label(name))
+        class_names |= dict.fromkeys(healthy, NO_LABELS)
+        messages += _describe_healthy_labels(manifest, healthy, class_names)
     if manifest.is_multilabel and (
         name := next((each for each in class_names.values() if LABEL_SEPARATOR in each), "")
     ):
@@ -64,6 +70,19 @@ def normalize_labels(manifest: Manifest, options: SourceOptions) -> Manifest:
         count = format_count(reduced_count, "image")
         messages.append(f"Removed {quote_names(options.drop)} from the labels of {count} that have others.")
     return Manifest(samples, messages)
+
+
+def _describe_healthy_labels(manifest: Manifest, healthy: list[str], class_names: Mapping[str, str]) -> list[str]:
+    """Return a note on the `healthy` labels of `manifest`, which `class_names` maps to `NO_LABELS`."""
+    if not (healthy := [label for label in healthy if label != NO_LABELS]):
+        return []
+    message = f'{quote_names(healthy)} means no disease, and is read as "{NO_LABELS}". To keep it, give --keep-healthy.'
+    diseases = {label for label, name in class_names.items() if name != NO_LABELS}
+    label_sets = ((sample, set(sample.class_names)) for sample in manifest.included_samples)
+    if conflicts := [sample for sample, labels in label_sets if labels & diseases and labels.intersection(healthy)]:
+        count = format_count(len(conflicts), "image")
+        message += f" It is ignored beside a disease in {count}, such as {conflicts[0].path.name}."
+    return [message]
 
 
 def _list_labels(sample: Sample) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from plantkeras.datasets.manifest import Sample, replace_labels
 from plantkeras.errors import InputError
-from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS
+from plantkeras.predictions import LABEL_SEPARATOR
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.row_labels import HEALTHY, format_multiple_labels_reason, split_labels
 from plantkeras.sources.tables.schema_inference import is_multilabel_count
@@ -100,20 +100,13 @@ def exclude_compound_labels(rows: Sequence[Sample], literal_labels: Collection[s
 
 
 def describe_label_sets(samples: Sequence[Sample]) -> list[str]:
-    """Return notes on the multi-label `samples`: the task, and any sources that spell a healthy leaf differently."""
+    """Return a note on the task of the multi-label `samples`."""
     included = [sample for sample in samples if not sample.excluded]
     sizes = Counter(min(2, len(sample.class_names)) for sample in included)
-    messages = [
+    return [
         f"The task is multilabel: of {format_count(len(included), 'image')}, {sizes[2]:,} with several labels and "
         f"{sizes[0]:,} with none. For one label for each image, give --task multiclass."
     ]
-    healthy = next((sample.label for sample in included if make_match_key(sample.label) == HEALTHY), None)
-    if sizes[0] and healthy:
-        messages.append(
-            f'Some images have no label and others have "{healthy}". If both mean the same, give '
-            f'--rename "{healthy}={NO_LABELS}".'
-        )
-    return messages
 
 
 def find_compound_labels(

@@ -37,6 +37,10 @@ class SourceOptions:
     """The text between the labels of one image. It implies the multilabel task, unless `task` is set."""
     severity_column: str | None = None
     """The name of a table's column of grades."""
+    rename_grade: Mapping[str, str] = field(default_factory=dict)
+    """Maps the cells of that column to other grades, or to "NA" for no grade."""
+    keep_healthy: bool = False
+    """Whether `healthy` and its synonyms stay labels in a multi-label source. By default they mean no label."""
     boxes: str | None = None
     """With "crop", a directory is read by its boxes even if it has classes. With "ignore", they label whole images."""
     masks: PathLike | None = None
@@ -59,7 +63,8 @@ class SourceOptions:
     def has_table_options(self) -> bool:
         """Whether an option is set that only a table can use."""
         group_column = None if self.disables_groups else self.group_column
-        return any((self.photos, self.path_column, self.label_column, group_column, self.sheet, self.severity_column))
+        columns = self.path_column, self.label_column, group_column, self.severity_column
+        return any((self.photos, self.sheet, self.rename_grade, *columns))
 
     @property
     def is_multilabel(self) -> bool:

@@ -1,6 +1,6 @@
 """`plantkeras review`: a local page that labels images and corrects labels, without TensorFlow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -34,6 +34,8 @@ def review(
     task: str | None = None,
     label_separator: str | None = None,
     severity_column: str | None = None,
+    rename_grade: Mapping[str, str] | None = None,
+    keep_healthy: bool = False,
     boxes: str | None = None,
 ) -> Path:
     """Serve the review page on loopback until Ctrl-C. Neither `source` nor any image is changed.
@@ -59,6 +61,8 @@ def review(
         task=task,
         label_separator=label_separator,
         severity_column=severity_column,
+        rename_grade=rename_grade or {},
+        keep_healthy=keep_healthy,
         boxes=boxes,
     )
     path = make_absolute(Path(source))

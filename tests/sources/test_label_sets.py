@@ -104,7 +104,8 @@ def test_rows_of_one_image_give_its_labels(write_images):
     ("options", "expected"),
     [
         ({"rename": {"rust": "scab"}}, [("scab",)] * 4 + [()]),
-        ({"rename": {"none": "healthy"}}, [*LABEL_SETS[:4], ("healthy",)]),
+        ({"rename": {"none": "healthy"}}, LABEL_SETS),
+        ({"rename": {"none": "healthy"}, "keep_healthy": True}, [*LABEL_SETS[:4], ("healthy",)]),
         ({"rename": {"scab": "none"}}, [("rust",), (), ("rust",), ("rust",), ()]),
         ({"drop": ["Scab"]}, [("rust",)] * 3 + [()]),
         ({"drop": ["none"]}, LABEL_SETS[:4]),
@@ -125,9 +126,32 @@ def test_one_multilabel_source_makes_all_multilabel(write_images):
     (root / "south.csv").write_text("path,Rust,mold\nc,0,0\nd,1,0")
     sources = [root / "south.csv", root / "north.csv", write_images(["healthy/e.jpg", "scab/f.jpg"], "other")]
     manifest = build_manifest(sources, SourceOptions(severity_column="grade"))
-    assert get_labels(manifest) == [(), ("rust",), ("rust", "scab"), ("rust", "scab"), ("healthy",), ("scab",)]
+    assert get_labels(manifest) == [(), ("rust",), ("rust", "scab"), ("rust", "scab"), (), ("scab",)]
     assert get_grades(manifest) == ["", "", "2", "3", "", ""]
-    assert '--rename "healthy=none"' in manifest.messages[-1]
+
+
+@pytest.mark.parametrize(
+    "healthy",
+    ["healthy", "Healthy Leaf", "Apple___healthy", "TomatoHealthy", "no_disease", "disease-free", "gesund", "Sana"],
+)
+def test_healthy_means_no_label(read_rows, healthy):
+    rows = ["rust", "scab", "rust;scab", f"rust;scab;{healthy}", healthy]
+    manifest = read_rows("labels", rows)
+    assert (get_labels(manifest), manifest.classes) == (LABEL_SETS, ["rust", "scab"])
+    assert any("--keep-healthy. It is ignored beside a disease in 1 image" in each for each in manifest.messages)
+    assert get_labels(read_rows("labels", rows, drop=[healthy])) == LABEL_SETS[:4]
+    assert healthy in read_rows("labels", rows, keep_healthy=True).classes
+    assert healthy in read_rows("labels", rows, task="multiclass").classes
+
+
+@pytest.mark.parametrize("label", ["unhealthy", "not healthy", "Non-Healthy", "partly healthy", "abnormal", "Na"])
+def test_other_labels_do_not_mean_healthy(read_rows, label):
+    assert label in read_rows("labels", ["rust", label], task="multilabel").classes
+    assert "healthy" in read_rows(f"rust,{label}", ["1,0", "0,1", "0,0"]).classes
+
+
+def test_one_hot_healthy_column_means_no_label(read_rows):
+    assert get_labels(read_rows("healthy,rust,scab", ["0,1,0", "0,0,1", "0,1,1", "0,1,1", "1,0,0"])) == LABEL_SETS
 
 
 @pytest.mark.parametrize(
@@ -151,7 +175,7 @@ def test_rename_applies_to_grades_without_labels(read_rows):
 @pytest.mark.parametrize(
     ("header", "rows", "message"),
     [
-        ("label,grade", ["a,1", "a,2", "b,bad"], 'labels.csv, row 4: the grade "bad" cannot be ordered.*"1 bad"'),
+        ("label,grade", ["a,1", "a,2", "b,bad"], r'"bad" \(labels.csv, row 4\): it is not a number'),
         ("label,grades", ["a,1", "b,2"], 'unknown column "grade". Did you mean "grades"'),
         ("label,grade", ["a,", "b,"], "no image has a grade"),
         ("rater,grade", ["ann,1", "bob,2"] * 2, '"rater" could hold labels.*--label-column none'),

@@ -12,6 +12,8 @@ from plantkeras.datasets.manifest import SPLITS, Sample, write_samples
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
 from plantkeras.sources.tables import file_formats
+from plantkeras.sources.tables.file_formats import DITTO_MARKS, Row
+from plantkeras.sources.tables.row_labels import read_value
 from plantkeras.utils.text import make_match_key, normalize_text
 
 NAMES = ["001.jpg", "leaf 2.JPG", "c.png"]
@@ -87,7 +89,9 @@ def test_legacy_encoding_is_detected(read_csv, encoding, labels):
 
 @reuse_fixtures
 @given(
-    labels=label_lists.filter(lambda labels: not {"NA", "?"} & set(labels)),
+    labels=label_lists.filter(
+        lambda labels: all(read_value(Row(0, [label]), 0) not in ("", *DITTO_MARKS) for label in labels)
+    ),
     separator=st.sampled_from(",;\t|"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),

@@ -31,6 +31,7 @@ from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.sources.tables.row_labels import (
     HEALTHY,
     MULTIPLE_LABELS_REASON,
+    describe_grade_cells,
     format_multiple_labels_reason,
     is_implicitly_healthy,
     is_label_list,
@@ -115,6 +116,7 @@ def read_table(
             f"{table.name}: the images are not grouped by {table.quote_columns(unused)}. "
             "If that identifies plants or leaves, name it with --group-column, or the test metrics may be inflated."
         )
+    messages += describe_grade_cells(table, columns.severity, options.rename_grade)
     messages += describe_exclusions(samples, table.name, ("row", "rows"))
     if options.task is None and any(MULTIPLE_LABELS_REASON in sample.excluded for sample in samples):
         messages.append("To learn several labels for each image, give --task multilabel.")
@@ -213,7 +215,7 @@ def _read_row(
     marked = (split for column, split in columns.split_flags.items() if parse_one_hot_cell(row.get_cell(column)))
     unmarked = "test" if "train" in columns.split_flags.values() else "train"
     split = next(marked, unmarked) if columns.split_flags else parse_split_name(split_cell)
-    severity = read_grade(row, columns.severity)
+    severity = read_grade(row, columns.severity, options.rename_grade)
     if columns.labels == [columns.severity]:
         labels = [severity] if severity else None
     else:

@@ -2,22 +2,48 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from plantkeras.sources.tables.annotation_exports import create_format_error
 from plantkeras.sources.tables.file_formats import Row, Table
 from plantkeras.sources.tables.schema_inference import parse_one_hot_cell
-from plantkeras.utils.text import normalize_header, normalize_text, quote_names
+from plantkeras.utils.csv_io import unescape_cell
+from plantkeras.utils.text import make_match_key, normalize_header, normalize_text, quote_names
+from plantkeras.utils.workbook_io import round_cell
 
 HEALTHY = "healthy"
 MULTIPLE_LABELS_REASON = "has the labels"
 """Part of an exclusion reason. split.csv stores it and `merge_repeated_rows` compares it, so it must not change."""
 
 _LIST_START = re.compile(r"""\s*(\[\s*(["'{\[\]]|\d+\s*,)|\{\s*["'])""")
-_MISSING_VALUES = {"NA", "N/A", "n/a", "?", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
-_HEALTHY_HEADING = re.compile(
-    r".*(healthy|nodisease|nosymptom|asymptomatic|gesund|saudável).*|normal|none|control|saine?|san[oa]|unlabell?ed"
+# Besides the usual markers: a spreadsheet's errors in any language, such as #REF!, #NV or Err:502.
+_MISSING_VALUE = re.compile(r"NA|N/A|n/a|[nN]\.[adAD]\.|NaN|nan|NULL|null|<NA>|\?|#\S+[!?]|#N/?[ABDV]|Err:\d{3}|###+")
+_DASHES = re.compile(r"[-\N{HYPHEN}-\N{HORIZONTAL BAR}\N{MINUS SIGN}]+")
+_MISSING_GRADE = re.compile(
+    rf"{_DASHES.pattern}|[.*?_/…]+|n[./ ]*[ad]\.?|nan|null|missing|no data|-9+|9{{3,}}"
+    r"|not (?:scored|rated|assessed|determined|available|applicable)",
+    re.IGNORECASE,
+)
+_HEALTHY_QUALIFIERS = {
+    "not",
+    "non",
+    "un",
+    "semi",
+    "less",
+    "partly",
+    "partially",
+    "mostly",
+    "almost",
+    "and",
+    "or",
+    "with",
+}
+_HEALTHY_SYNONYM = re.compile(
+    r"(?:leaf|plant|blatt|feuille|hoja|folha|foglia|daun)?"
+    r"(?:healthy|normal|asymptomatic|symptomless|uninfected|no(?:visible)?(?:diseases?|symptoms?|infection)"
+    r"|(?:disease|symptom)free|(?:non|not)(?:diseased|infected)|gesund(?:es)?|saine?s?|san[oa]s?|saud[aá]vel|sadi[oa]"
+    r"|sehat|здоров\w{,2}|健康(?:叶片?)?)(?:leaf|leaves|plants?|blatt)?"
 )
 
 
@@ -38,7 +64,7 @@ def read_labels(row: Row, table: Table, columns: list[int], separator: str | Non
         if None in values.values() or not any(row.get_cell(column).strip() for column in columns):
             return None
         return [label for label, is_set in values.items() if is_set]
-    label = row.get_cell(columns[0])
+    label = round_cell(row.get_cell(columns[0]))
     if table.has_canonical_cells:
         return [label] if label.strip() else None
     if is_label_list(label):
@@ -47,15 +73,36 @@ def read_labels(row: Row, table: Table, columns: list[int], separator: str | Non
 
 
 def read_value(row: Row, column: int | None) -> str:
-    """Return the stripped text of `row` in `column`, or "" for a missing value such as `NA`."""
-    text = normalize_text(row.get_cell(column))
-    return "" if text in _MISSING_VALUES else text
+    """Return the text that `row` shows in `column`, stripped, or "" for a missing value such as `NA`."""
+    text = _read_text(row, column)
+    return "" if _MISSING_VALUE.fullmatch(text) else text
 
 
-def read_grade(row: Row, column: int | None) -> str:
-    """Like `read_value`, for a column that may be numeric, in which `NaN` is missing too."""
-    text = read_value(row, column)
-    return "" if text.casefold() in ("nan", "null") else text
+def read_grade(row: Row, column: int | None, renames: Mapping[str, str] | None = None) -> str:
+    """Like `read_value`, for a grade after `renames`. A dash, a dot, `n.d.` and codes such as `-9` are missing too."""
+    text = _read_text(row, column)
+    text = next(
+        (new.strip() for old, new in (renames or {}).items() if make_match_key(old) == make_match_key(text)), text
+    )
+    return "" if _MISSING_VALUE.fullmatch(text) or _MISSING_GRADE.fullmatch(text) else text
+
+
+def describe_grade_cells(table: Table, column: int | None, renames: Mapping[str, str]) -> list[str]:
+    """Return notes on the grades in `column` of `table`: dashes, which may mean zero, and unused `renames`."""
+    if column is None:
+        return []
+    cells = {make_match_key(unescape_cell(_read_text(row, column))) for row in table.rows}
+    messages = [
+        f'{table.name}: the grade "{dash}" is read as missing. If it means no disease, give --rename-grade="{dash}=0".'
+        for dash in sorted(filter(_DASHES.fullmatch, cells - set(map(make_match_key, renames))))
+    ]
+    if unused := [old for old in renames if make_match_key(old) not in cells]:
+        messages.append(f"{table.name} has no grade {quote_names(unused)} for --rename-grade.")
+    return messages
+
+
+def _read_text(row: Row, column: int | None) -> str:
+    return normalize_text(round_cell(row.get_cell(column)))
 
 
 def is_label_list(cell: str) -> bool:
@@ -80,7 +127,20 @@ def is_implicitly_healthy(row: Row, table: Table, columns: list[int]) -> bool:
     """Return whether `row` has an explicit zero in every one-hot column, and none of `columns` means healthy."""
     cells = map(row.get_cell, columns)
     is_all_zero = len(columns) > 1 and all(cell.strip() and parse_one_hot_cell(cell) is False for cell in cells)
-    return is_all_zero and not any(_HEALTHY_HEADING.fullmatch(normalize_header(table.header[i])) for i in columns)
+    return is_all_zero and not any(_is_healthy_heading(table.header[column]) for column in columns)
+
+
+def is_healthy_label(label: str) -> bool:
+    """Return whether `label` means no disease: `healthy`, `Apple___healthy` or `no symptoms`, but not `unhealthy`."""
+    words = re.findall(r"[^\W_]+", make_match_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)))
+    if _HEALTHY_QUALIFIERS.intersection(words) or re.search("[+&;|/]", label):
+        return False
+    return HEALTHY in words or bool(_HEALTHY_SYNONYM.fullmatch("".join(words)))
+
+
+def _is_healthy_heading(heading: str) -> bool:
+    """Return whether the one-hot column `heading` means healthy or unlabeled."""
+    return is_healthy_label(heading) or normalize_header(heading) in ("none", "control", "unlabeled", "unlabelled")
 
 
 def _parse_list(cell: str, table_name: str) -> list[str]:
