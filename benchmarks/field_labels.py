@@ -53,7 +53,7 @@ class Simulation:
         )
         context = create_context(self._run, self._recipe, dataset, self._network)
         features = load_frozen_features(context, self._network, self._converted, dataset.manifest.samples)
-        probe = fit_probe(context, features.data, features.data.make_folds(context.task, self._recipe.seed), None)
+        probe = fit_probe(context, features.data, None)
         inputs = features.transform.transform_in_place(self.embeddings.copy())
         logits = probe.linear.head.compute_logits(inputs.coordinates)
         outputs = HeldOutOutputs(self.samples, logits, compute_ood_scores(probe.verdict, inputs.ood_features))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ type ModelOutputs = Mapping[str, NDArray[Any]]
 """One image's outputs by name, without a batch axis."""
 
 MISSING = -1
+SCALING_FOLD_COUNT = 5
 
 
 class HeldOutOutputs(NamedTuple):
@@ -50,6 +51,8 @@ class Task(ABC):
     """
 
     classes: list[str]
+    scaling_changes_labels: ClassVar[bool] = True
+    """Whether calibration can change a predicted label or grade, so that it must not be scored on its own rows."""
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -128,17 +131,47 @@ class Task(ABC):
         from plantkeras.calibration.ood import select_ood_threshold
         from plantkeras.calibration.scaling import compute_label_smoothing
 
-        domains, scaled = [held_out], held_out
-        if is_target is not None and is_target.any() and not is_target.all():
-            domains = [held_out.select_rows(np.flatnonzero(mask)) for mask in (is_target, ~is_target)]
-            scaled = held_out.select_rows(self.select_scaling_rows(is_target))
-        group_count = int(encode_groups(domains[0].samples).max()) + 1
-        self.assign_scaling(verdict, scaled.logits, self.encode_targets(scaled.samples), group_count)
-        verdict.max_distance.assign(max(select_ood_threshold(d.ood_scores, recipe.familiar_share) for d in domains))
-        smoothing = compute_label_smoothing(group_count)
-        curves = [RiskCoverageCurve(self.predict_held_out(verdict, domain), smoothing) for domain in domains]
+        is_target = np.zeros(len(held_out.samples), bool) if is_target is None or is_target.all() else is_target
+        domains = [mask for mask in (is_target, ~is_target) if mask.any()]
+        ood_thresholds = (select_ood_threshold(held_out.ood_scores[mask], recipe.familiar_share) for mask in domains)
+        verdict.max_distance.assign(max(ood_thresholds))
+        cross_fitted = self._cross_fit_scaling(verdict, held_out, is_target)
+        smoothing = compute_label_smoothing(self._assign_domain_scaling(verdict, held_out, is_target))
+        scaled = cross_fitted or self.predict_held_out(verdict, held_out)
+        curves = [RiskCoverageCurve(scaled.select(mask), smoothing) for mask in domains]
         verdict.min_confidence.assign(max(each.select_threshold(recipe.max_error).min_confidence for each in curves))
-        return self.predict_held_out(verdict, held_out), curves[0]
+        is_uncertain = scaled.is_ok & (scaled.confidence < verdict.min_confidence.numpy())
+        pairs = zip(scaled.predictions, is_uncertain, strict=True)
+        predictions = [replace(each, status="uncertain") if uncertain else each for each, uncertain in pairs]
+        return replace(scaled, predictions=predictions), curves[0]
+
+    def _assign_domain_scaling(self, verdict: Verdict, held_out: HeldOutOutputs, is_target: NDArray[np.bool]) -> int:
+        """Fit the scaling of `verdict`, for the rows `is_target` if there are any. Return their group count."""
+        domain = scaled = held_out
+        if is_target.any():
+            domain = held_out.select_rows(np.flatnonzero(is_target))
+            scaled = held_out.select_rows(self.select_scaling_rows(is_target))
+        group_count = int(encode_groups(domain.samples).max()) + 1
+        self.assign_scaling(verdict, scaled.logits, self.encode_targets(scaled.samples), group_count)
+        return group_count
+
+    def _cross_fit_scaling(
+        self, verdict: Verdict, held_out: HeldOutOutputs, is_target: NDArray[np.bool]
+    ) -> LabeledPredictions | None:
+        """Return predictions whose scaling and label thresholds are fitted on other groups than their own.
+
+        Returns None if the scaling cannot change a label, or if there is one group.
+        """
+        folds = encode_groups(held_out.samples) % SCALING_FOLD_COUNT
+        if not (self.scaling_changes_labels and folds.any()):
+            return None
+        predictions: dict[int, Prediction] = {}
+        for fold in np.unique(folds):
+            others, rows = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            self._assign_domain_scaling(verdict, held_out.select_rows(others), is_target[others])
+            predicted = self.predict_held_out(verdict, held_out.select_rows(rows))
+            predictions.update(zip(rows.tolist(), predicted.predictions, strict=True))
+        return LabeledPredictions(held_out.samples, self.classes, [predictions[row] for row in range(len(folds))])
 
     def select_scaling_rows(self, is_target: NDArray[np.bool]) -> Indices:
         """Return the rows to fit the scaling on. A scale for each logit needs labels that the target may lack."""

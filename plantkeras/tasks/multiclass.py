@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class MulticlassTask(Task):
     """Targets are one-hot."""
 
+    scaling_changes_labels = False
+
     @property
     def neutral_target(self) -> float:
         return 1 / self.logit_count

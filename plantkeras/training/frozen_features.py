@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from plantkeras.datasets.manifest import Sample
 from plantkeras.datasets.small_sources import find_small_sources
 from plantkeras.embeddings.cache import ROWS_PER_FILE, EmbeddingCache
 from plantkeras.embeddings.extractor import create_extractor
-from plantkeras.embeddings.patch_file import compute_max_row_count, write_patch_file
+from plantkeras.embeddings.patch_file import Patches, compute_max_row_count, write_patch_file
 from plantkeras.exporters.conversion import ConvertedBackbone
 from plantkeras.models.factory import extract_backbone, get_ood_dimension, list_embedding_parts, list_scale_groups
 from plantkeras.training.context import TrainingContext
@@ -24,7 +24,7 @@ from plantkeras.training.cross_validation import Fold
 from plantkeras.training.head_weights import restore_features
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.patch_head import PatchFit, fit_patch_head
-from plantkeras.training.probe_fit import ProbeData
+from plantkeras.training.probe_fit import ProbeData, ProbeFit, fit_probe
 from plantkeras.training.probe_inputs import fit_probe_transform
 from plantkeras.training.shared_backbone import select_outputs
 from plantkeras.training.source_shift import Mask, SourceMasks
@@ -53,7 +53,6 @@ class FrozenFeatures:
     Attributes:
         transform: From an embedding to a solver's coordinates.
         data: A row for each sample, followed by one for each of its variants.
-        patch_rows: The rows whose patches fit on disk. Empty if the backbone has no patches.
     """
 
     def __init__(
@@ -71,8 +70,8 @@ class FrozenFeatures:
         is_small = np.array([request.sample.source in small_sources for request in requests])
         self._patch_shape = backbone.output["patches"].shape[1:] if "patches" in backbone.output else ()
         max_count = compute_max_row_count(self._patch_shape) if self._patch_shape else 0
-        self.patch_rows = _select_patch_rows([request.sample for request in requests], max_count, is_small)
-        self._cache = EmbeddingCache(backbone, recipe, context.pipeline, [requests[row] for row in self.patch_rows])
+        self._patch_rows = _select_patch_rows([request.sample for request in requests], max_count, is_small)
+        self._cache = EmbeddingCache(backbone, recipe, context.pipeline, [requests[row] for row in self._patch_rows])
         get_converted = partial(select_outputs, converted, backbone.output)
         self._extractor = create_extractor(backbone, get_converted, recipe.litert, context.distributed)
 
@@ -94,20 +93,36 @@ class FrozenFeatures:
         data = ProbeData(requests, targets, kernel, ood_features, sources)
         self.data = data.detect_shift(context.task, recipe.seed)
 
-    def fit_patch_head(self, folds: Sequence[Fold]) -> tuple[PatchFit, Floats]:
-        """Return the patch head, and for each row the logits of the member that held it out, or else NaN."""
-        recipe, task, rows = self._context.recipe, self._context.task, self.patch_rows
-        patch_folds = [Fold(*(np.flatnonzero(np.isin(rows, each)) for each in fold)) for fold in folds]
-        batches = np.array_split(rows, math.ceil(len(rows) / ROWS_PER_FILE))
-        targets = self.data.targets[rows]
-        weights = task.compute_sample_weights(targets, balance=recipe.balance)
-        load_patches = partial(self._load_outputs, "patches")
-        with write_patch_file(map(load_patches, batches), self._patch_shape) as patches:
-            fit = fit_patch_head(patches, task, targets, weights, patch_folds, recipe.seed)
-        logits = np.full_like(self.data.targets, np.nan)
+    def fit_heads(self, rows: Indices | None = None) -> ProbeFit:
+        """Select, fit and calibrate the heads on `rows` of `data` alone. The default is every row."""
+        task, seed = self._context.task, self._context.recipe.seed
+        data = self.data if rows is None else self.data.select_rows(rows).detect_shift(task, seed)
+        rows = np.arange(len(data.targets)) if rows is None else rows
+        has_patches = np.isin(rows, self._patch_rows).any()
+        return fit_probe(self._context, data, partial(self._fit_patch_head, rows) if has_patches else None)
+
+    def compute_patch_logits(self, fit: PatchFit, rows: Indices) -> Floats:
+        """Return the logits of `fit` for `rows`, with NaN for a row whose patches do not fit on disk."""
+        logits = np.full_like(self.data.targets[rows], np.nan)
+        if (positions := np.flatnonzero(np.isin(rows, self._patch_rows))).size:
+            logits[positions] = np.concatenate(list(map(fit.compute_logits, self._load_patches(rows[positions]))))
+        return logits
+
+    def _fit_patch_head(self, rows: Indices, folds: Sequence[Fold]) -> tuple[PatchFit, Floats]:
+        """Fit on `rows`, which `folds` index. Return too the logits of the member that held each out, or else NaN."""
+        recipe, task, targets = self._context.recipe, self._context.task, self.data.targets[rows]
+        positions = np.flatnonzero(np.isin(rows, self._patch_rows))
+        patch_folds = [Fold(*(np.flatnonzero(np.isin(positions, each)) for each in fold)) for fold in folds]
+        weights = task.compute_sample_weights(targets[positions], balance=recipe.balance)
+        with write_patch_file(self._load_patches(rows[positions]), self._patch_shape) as patches:
+            fit = fit_patch_head(patches, task, targets[positions], weights, patch_folds, recipe.seed)
+        logits = np.full_like(targets, np.nan)
         for index, fold in enumerate(patch_folds):
-            logits[rows[fold.held_out]] = fit.member_logits[fold.held_out, index]
+            logits[positions[fold.held_out]] = fit.member_logits[fold.held_out, index]
         return fit, logits
+
+    def _load_patches(self, rows: Indices) -> Iterator[Patches]:
+        return map(partial(self._load_outputs, "patches"), np.array_split(rows, math.ceil(len(rows) / ROWS_PER_FILE)))
 
     def _load_outputs(self, name: str, rows: Indices) -> NDArray[Any]:
         get_outputs = partial(self._cache.get_outputs, self._extractor, name)

@@ -1,8 +1,6 @@
 """Training with a frozen backbone: a linear head on cached embeddings, blended with a head on cached patches."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
 
 import keras
 import numpy as np
@@ -10,14 +8,12 @@ import numpy as np
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.tasks import Task
 from plantkeras.training.context import TrainingContext, TrainingResult
-from plantkeras.training.cross_validation import Fold
 from plantkeras.training.frozen_features import load_frozen_features
 from plantkeras.training.head_weights import assign_head_weights
-from plantkeras.training.probe_fit import ProbeData, ProbeFit, fit_probe
+from plantkeras.training.probe_fit import ProbeData, ProbeFit
 from plantkeras.training.shared_backbone import convert_shared_backbone
 from plantkeras.training.tensorboard_log import open_history_logger
 from plantkeras.utils.console import log_info
-from plantkeras.utils.linalg import Floats
 
 
 def train_linear_probe(context: TrainingContext, network: keras.Model) -> TrainingResult:
@@ -25,29 +21,24 @@ def train_linear_probe(context: TrainingContext, network: keras.Model) -> Traini
     recipe, task, distributed = context.recipe, context.task, context.distributed
     converted = convert_shared_backbone(network, recipe.litert, has_masks=context.has_masks)
     features = load_frozen_features(context, network, converted, context.manifest.get_split("train", "val"))
-    data, folds = features.data, features.data.make_folds(task, recipe.seed)
-
-    fit_patch_head = cache(partial(features.fit_patch_head, folds))
-    probe = fit_probe(context, data, folds, (lambda: fit_patch_head()[1]) if features.patch_rows.size else None)
+    data, probe = features.data, features.fit_heads()
     linear, blend = probe.linear, probe.blend
     with open_history_logger(context.run, recipe, distributed) as log_history:
         log_history(linear.history)
     if blend.summary:
         log_info(blend.summary)
-    patch_head, patch_logits = fit_patch_head() if blend.uses_patches else (None, None)
-    assign_head_weights(network, features.transform, linear.head, patch_head, blend.patch_scale)
+    assign_head_weights(network, features.transform, linear.head, probe.patch, blend.patch_scale)
 
     head = linear.settings | dict(zip(("patch_fraction", "severity_patch_fraction"), blend.fractions, strict=False))
-    cross_fitted = _predict_training_samples(task, data, folds, probe, patch_logits)
+    cross_fitted = _predict_training_samples(task, data, probe)
     target_sources = frozenset(sample.source for sample in data.get_samples(np.flatnonzero(data.sources.is_target)))
     result = TrainingResult(network, probe.verdict, converted, probe.held_out, probe.risk, linear.history)
     return replace(result, head=head, training=cross_fitted, target_sources=target_sources)
 
 
-def _predict_training_samples(
-    task: Task, data: ProbeData, folds: Sequence[Fold], probe: ProbeFit, patch_logits: Floats | None
-) -> LabeledPredictions:
+def _predict_training_samples(task: Task, data: ProbeData, probe: ProbeFit) -> LabeledPredictions:
     """Return a prediction for every sample: out of fold, or from the final head if no fold holds the sample out."""
     logits, rows = probe.linear.head.compute_logits(data.kernel.embeddings), np.flatnonzero(data.is_original)
-    logits[np.concatenate([fold.held_out for fold in folds])] = probe.linear.held_out_logits
-    return probe.predict_rows(task, data, rows, logits[rows], None if patch_logits is None else patch_logits[rows])
+    logits[np.concatenate([fold.held_out for fold in probe.folds])] = probe.linear.held_out_logits
+    patch_logits = None if probe.patch_logits is None else probe.patch_logits[rows]
+    return probe.predict_rows(task, data, rows, logits[rows], patch_logits)

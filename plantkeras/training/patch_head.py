@@ -4,7 +4,7 @@ A lesion that covers a few patches hardly moves a pooled embedding. This head de
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import keras
@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 
-from plantkeras.embeddings.patch_file import PatchFile
+from plantkeras.embeddings.patch_file import Patches, PatchFile
 from plantkeras.models.probe_heads import PATCH_HEAD_COUNT, pool_patches
 from plantkeras.tasks.base import Targets, Task
 from plantkeras.training.cross_validation import Fold
@@ -38,6 +38,7 @@ class PatchFit:
         dense: The weights of the layer `patch_dense`.
         head: The mean of the members' heads, from the layer `patch_features` to the logits.
         member_logits: Shape (rows, members, classes). Member k was trained without the held-out rows of fold k.
+        encode: From patches (n, positions, channels) to the input of `head`.
     """
 
     mean: Floats
@@ -45,6 +46,11 @@ class PatchFit:
     dense: list[Floats]
     head: LinearHead
     member_logits: Floats
+    encode: Callable[[Patches], Floats]
+
+    def compute_logits(self, patches: Patches) -> Floats:
+        """Return the logits of the ensemble, shape (n, logits), for `patches` of shape (n, rows, columns, channels)."""
+        return self.head.compute_logits(np.asarray(self.encode(patches.reshape(len(patches), -1, patches.shape[-1]))))
 
 
 def fit_patch_head(
@@ -106,7 +112,7 @@ def fit_patch_head(
     # At inference the classifier is affine, so its responses to zero and to the unit vectors are its weights.
     responses = np.mean(classifier(np.eye(pooled.shape[1] + 1, pooled.shape[1], dtype=np.float32)), axis=1)
     head = LinearHead(responses[:-1] - responses[-1], responses[-1])
-    return PatchFit(mean, std, encoder.get_weights(), head, np.asarray(classifier(pooled)))
+    return PatchFit(mean, std, encoder.get_weights(), head, np.asarray(classifier(pooled)), encode_batch)
 
 
 def _build_classifier(width: int, class_count: int) -> keras.Model:

@@ -21,6 +21,7 @@ from plantkeras.training.context import TrainingContext
 from plantkeras.training.cross_validation import Fold, make_grouped_folds
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.linear_head import LinearFit, fit_linear_head
+from plantkeras.training.patch_head import PatchFit
 from plantkeras.training.source_shift import SourceMasks, detect_source_shift
 from plantkeras.utils.linalg import Floats
 from plantkeras.utils.sampling import oversample_rows
@@ -80,14 +81,20 @@ class ProbeFit:
     """Calibrated heads.
 
     Attributes:
+        folds: Those of the cross-validation that selected and calibrated the heads.
         linear: The linear head.
+        patch: The patch head, if `blend` uses it.
+        patch_logits: Its out-of-fold logits of every row, with NaN where it has none.
         blend: The weight of the patch head.
         verdict: The output layer.
         held_out: The out-of-fold predictions of the rows that are not augmented.
         risk: The error rate at each confidence threshold of those that `verdict` is calibrated on.
     """
 
+    folds: Sequence[Fold]
     linear: LinearFit
+    patch: PatchFit | None
+    patch_logits: Floats | None
     blend: Blend
     verdict: Verdict
     held_out: LabeledPredictions
@@ -103,44 +110,47 @@ class ProbeFit:
 
 
 def fit_probe(
-    context: TrainingContext, data: ProbeData, folds: Sequence[Fold], get_patch_logits: Callable[[], Floats] | None
+    context: TrainingContext,
+    data: ProbeData,
+    fit_patch_head: Callable[[Sequence[Fold]], tuple[PatchFit, Floats]] | None,
 ) -> ProbeFit:
     """Fit the linear head on `data`, blend it with the patch head if that helps, and calibrate the result.
 
     Args:
         context: Supplies the recipe and the task.
         data: The rows to fit on.
-        folds: Index the rows of `data`.
-        get_patch_logits: Returns the patch head's out-of-fold logits of every row, with NaN where it has none. It is
-            called only if the linear head makes enough errors, and there are no target rows, which are too few to
-            select a blend.
+        fit_patch_head: Takes folds of `data`, and returns `patch` and `patch_logits` of the result. It is called only
+            if the linear head makes enough errors, and there are no target rows, which are too few to select a blend.
     """
     recipe, task, targets, is_target = context.recipe, context.task, data.targets, data.sources.is_target
+    folds = scored_folds = data.make_folds(task, recipe.seed)
     linear = fit_linear_head(recipe, task, data.kernel, targets, folds, is_target)
     held_out, logits = np.concatenate([fold.held_out for fold in folds]), linear.held_out_logits
 
-    blend = Blend.create_linear(task)
-    if get_patch_logits and context.distributed.all_reduce_any(
+    blend, patch, patch_logits = Blend.create_linear(task), None, None
+    if fit_patch_head and context.distributed.all_reduce_any(
         not is_target.any() and count_errors(task, logits, targets[held_out]) >= MIN_ERROR_COUNT
     ):
-        patch_logits = get_patch_logits()[held_out]
-        has_patches = ~np.isnan(patch_logits[:, 0])
-        both_logits = logits[has_patches], patch_logits[has_patches]
+        candidate, candidate_logits = fit_patch_head(folds)
+        has_patches = ~np.isnan(candidate_logits[held_out, 0])
+        both_logits = logits[has_patches], candidate_logits[held_out[has_patches]]
         blend = select_blend(task, *both_logits, targets[held_out[has_patches]])
         if blend.uses_patches:
+            patch, patch_logits = candidate, candidate_logits
             held_out, logits = held_out[has_patches], blend.combine_logits(*both_logits)
-            folds = [Fold(train, np.intersect1d(rows, held_out)) for train, rows in folds]
+            scored_folds = [Fold(train, np.intersect1d(rows, held_out)) for train, rows in folds]
 
     with threadpool_limits(1, "blas"):  # NumPy's and SciPy's idle BLAS threads would compete for the cores.
-        ood_scores = np.concatenate(list(map(partial(_compute_fold_ood_scores, task, data), folds)))
+        ood_scores = np.concatenate(list(map(partial(_compute_fold_ood_scores, task, data), scored_folds)))
         verdict = _fit_ood_detector(task, data, np.arange(len(targets)))
     outputs = HeldOutOutputs(data.get_samples(held_out), logits, ood_scores)
     is_original, is_measured = data.is_original[held_out], data.is_measured[held_out]
     measured = outputs.select_rows(np.flatnonzero(is_measured))
     predictions, risk = task.calibrate(verdict, measured, recipe, is_target[held_out][is_measured])
-    if (is_original != is_measured).any():
-        predictions = task.predict_held_out(verdict, outputs.select_rows(np.flatnonzero(is_original)))
-    return ProbeFit(linear, blend, verdict, predictions, risk)
+    if (unmeasured_rows := np.flatnonzero(is_original & ~is_measured)).size:
+        unmeasured = task.predict_held_out(verdict, outputs.select_rows(unmeasured_rows))
+        predictions = LabeledPredictions.concatenate([predictions, unmeasured])
+    return ProbeFit(folds, linear, patch, patch_logits, blend, verdict, predictions, risk)
 
 
 def _fit_ood_detector(task: Task, data: ProbeData, rows: Indices) -> Verdict:

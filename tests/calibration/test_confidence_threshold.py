@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from plantkeras.calibration.confidence_threshold import RiskCoverageCurve
 from plantkeras.datasets.manifest import Sample
@@ -26,13 +27,14 @@ def make_curve(confidence, is_error, group_size=1):
 @pytest.mark.parametrize("faults", [{}, {"overconfidence": 3}, {"label_noise": 0.003}])
 def test_max_error_holds_on_new_samples(faults):
     rng = np.random.default_rng(0)
-    confidence, is_error = simulate_predictions(rng, 100_000, **faults)
+    confidence, is_error = simulate_predictions(rng, 400_000, **faults)
     thresholds = [
-        make_curve(*simulate_predictions(rng, 1500, **faults)).select_threshold(0.01).min_confidence for _ in range(50)
+        make_curve(*simulate_predictions(rng, 1500, **faults)).select_threshold(0.01).min_confidence for _ in range(200)
     ]
-    ok_masks = [confidence >= threshold for threshold in thresholds]
-    assert np.mean(ok_masks) > 0.3
-    assert np.mean([is_ok.any() and is_error[is_ok].mean() > 0.01 for is_ok in ok_masks]) <= 0.2
+    ok_errors = [is_error[confidence >= threshold] for threshold in thresholds]
+    assert np.mean([len(each) for each in ok_errors]) > 0.5 * len(is_error)
+    excess_count = sum(bool(each.sum() > 0.01 * len(each)) for each in ok_errors)
+    assert binomtest(excess_count, len(thresholds), 0.05, "greater").pvalue > 0.05  # The margin is a 95% bound.
 
 
 def test_confident_errors_above_max_error_give_no_ok():

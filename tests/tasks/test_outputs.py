@@ -58,6 +58,22 @@ def test_confidence_is_probability_of_whole_list(calibrated):
     assert labeled.is_correct[labeled.is_ok].mean() > 0.95 > labeled.is_correct.mean()
 
 
+def test_held_out_prediction_does_not_depend_on_its_own_annotations():
+    held_out, *_ = simulate_outputs(0, count=60)
+    embeddings = np.random.default_rng(0).normal(size=(60, 4)).astype(np.float32)
+
+    def calibrate(labels, severity):
+        first = Sample(path=Path(), label=format_labels(labels), labels=labels, severity=severity)
+        samples = [first, *held_out.samples[1:]]
+        verdict = TASK.fit_ood_detector(embeddings, TASK.encode_targets(samples))
+        labeled, _ = TASK.calibrate(verdict, held_out._replace(samples=samples), load_recipe("fast"))
+        return [(each.labels, each.probabilities, each.severity_probabilities) for each in labeled.predictions]
+
+    healthy, diseased = calibrate((), "none"), calibrate(tuple(CLASSES), "high")
+    assert healthy[0] == diseased[0]
+    assert healthy[1] != diseased[1]
+
+
 def test_label_is_list_as_text(calibrated):
     texts = {tuple(prediction.labels): prediction.label for prediction in calibrated[0].predictions}
     assert (texts[()], texts["rust",], texts["miner", "rust"]) == ("none", "rust", "miner + rust")

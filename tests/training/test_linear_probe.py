@@ -3,8 +3,11 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from plantkeras.recipes import load_recipe
 from plantkeras.tasks import create_task
 from plantkeras.training.cross_validation import CANDIDATES, cross_validate, make_grouped_folds
+from plantkeras.training.kernel_ridge import LinearKernel
+from plantkeras.training.linear_head import fit_linear_head
 from plantkeras.training.logistic_regression import LogisticProblem, ProbeHyperparameters
 
 
@@ -74,3 +77,19 @@ def test_out_of_fold_logits_are_at_chance_for_random_labels():
     embeddings, labels = rng.normal(size=(150, 400)).astype(np.float32), rng.integers(3, size=150)
     logits, held_out_labels = predict_out_of_fold(embeddings, labels, CANDIDATES)
     assert np.mean(logits.argmax(axis=1) == held_out_labels) < 0.5
+
+
+def test_out_of_fold_logits_have_the_scale_of_the_final_head_on_new_samples():
+    """A temperature that is fitted on the former is applied to the latter. Unscaled, the ratio is 6% higher."""
+    rng, task, labels = np.random.default_rng(0), create_task("abcdefghij"), np.arange(3300) % 10
+    embeddings = (rng.normal(size=(3300, 4000)) + 0.3 * rng.normal(size=(10, 4000))[labels]).astype(np.float32)
+    folds, kernel = make_grouped_folds(labels[:300], list(map(str, range(300))), 0), embeddings[:300]
+    targets, is_target = np.eye(10, dtype=np.float32)[labels[:300]], np.zeros(300, bool)
+    fit = fit_linear_head(load_recipe("fast"), task, LinearKernel(kernel, [slice(0, 4000)]), targets, folds, is_target)
+
+    def compute_margin(logits, true_labels):
+        return np.mean(logits[np.arange(len(logits)), true_labels] - logits.mean(axis=1))
+
+    held_out_margin = compute_margin(fit.held_out_logits, labels[np.concatenate([each.held_out for each in folds])])
+    new_margin = compute_margin(fit.head.compute_logits(embeddings[300:]), labels[300:])
+    assert new_margin / held_out_margin == pytest.approx(1, abs=0.03)

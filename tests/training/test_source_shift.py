@@ -12,6 +12,7 @@ from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.recipes import load_recipe
 from plantkeras.tasks import create_task
 from plantkeras.training import cross_validation, probe_folds, probe_inputs
+from plantkeras.training.frozen_features import FrozenFeatures
 from plantkeras.training.kernel_ridge import LinearKernel
 from plantkeras.training.probe_fit import ProbeData, fit_probe
 from plantkeras.training.source_shift import SourceMasks, compute_source_weights
@@ -42,7 +43,7 @@ def create_data(*parts):
 
 def fit_rows(*parts):
     data = create_data(*parts)
-    return data, fit_probe(SimpleNamespace(recipe=RECIPE, task=TASK), data, data.make_folds(TASK, 0), None)
+    return data, fit_probe(SimpleNamespace(recipe=RECIPE, task=TASK), data, None)
 
 
 def predict_rows(probe, rows):
@@ -103,9 +104,10 @@ def test_fold_detects_shift_without_its_test_labels(monkeypatch):
     def predict_first_fold(test_label):
         test_requests = [SampleRequest(replace(each.sample, label=test_label)) for each in requests[20:]]
         data = create_data(LAB, (requests[:20] + test_requests, embeddings))
-        features = SimpleNamespace(data=data, patch_rows=np.empty(0), fit_patch_head=pytest.fail)
-        monkeypatch.setattr(probe_folds, "load_frozen_features", lambda *_: features)
         context = SimpleNamespace(recipe=RECIPE, task=TASK, manifest=Manifest([]))
+        features = object.__new__(FrozenFeatures)
+        vars(features).update(data=data, _context=context, _patch_rows=np.empty(0))
+        monkeypatch.setattr(probe_folds, "load_frozen_features", lambda *_: features)
         model = SimpleNamespace(network=None, converted_backbone=None)
         (fold,) = probe_folds.predict_probe_folds(context, model, {each.sample: 0 for each in test_requests})
         return fold.predictions

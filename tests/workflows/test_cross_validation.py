@@ -10,6 +10,7 @@ import plantkeras
 from plantkeras.datasets.manifest import Manifest, Sample, read_samples
 from plantkeras.errors import InputError
 from plantkeras.recipes import load_recipe
+from plantkeras.training import blending, probe_fit
 from plantkeras.utils.csv_io import read_csv, write_csv
 from plantkeras.workflows import cross_validation
 
@@ -42,16 +43,21 @@ def test_each_plot_is_left_out_once(folded_run):
     assert "All folds" in folded_run.report_file.read_text()
 
 
-def test_fold_predictions_ignore_its_own_labels(folded_run, leaves, tiny, tmp_path):
+def test_fold_predictions_ignore_its_own_labels(leaves, tmp_path, monkeypatch):
+    """Every fold is made to blend in the patch head, whose weight and calibration must not depend on them either."""
+
     def swap_first_plot(image, label):
         return {"rust": "healthy", "healthy": "rust"}.get(label, label) if image.stem[-1] in "04" else label
 
-    table = write_table(tmp_path / "plots.csv", leaves, swap_first_plot)
-    swapped_run = plantkeras.train(table, "apple", out=tmp_path / "run", folds=PLOT_COUNT, **tiny)
-    first, second = (
-        {row["path"]: (row["predicted"], float(row["confidence"])) for row in read_csv(run.out_of_fold_file)}
-        for run in (folded_run, swapped_run)
-    )
+    def predict_folds(name, *relabel):
+        table = write_table(tmp_path / f"{name}.csv", leaves, *relabel)
+        run = plantkeras.train(table, "fast", out=tmp_path / name, folds=PLOT_COUNT, image_size=64)
+        assert run.config["head"]["patch_fraction"] > 0
+        return {row["path"]: (row["predicted"], float(row["confidence"])) for row in read_csv(run.out_of_fold_file)}
+
+    monkeypatch.setattr(probe_fit, "MIN_ERROR_COUNT", 0)
+    monkeypatch.setattr(blending, "MIN_GAIN", -1e6)
+    first, second = predict_folds("original"), predict_folds("swapped", swap_first_plot)
     assert {path[-5] for path in first if first[path] == second[path]} == {"0", "4"}
     assert all(first[path] == second[path] for path in first if path[-5] in "04")
 
