@@ -1,17 +1,24 @@
-"""Load `plantkeras serve` with a run's test images: its throughput and answers against `predict`, and its memory."""
+"""Load `plantkeras serve` on Linux: its throughput and answers against `predict`, and its memory at its limits."""
 
 import argparse
+import io
 import json
+import math
 import re
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+import pillow_heif
 import psutil
+from PIL import ExifTags, Image
 
 import plantkeras
 from plantkeras.datasets.prepared_records import read_run_manifest
@@ -20,6 +27,27 @@ from plantkeras.serving.uploads import MAX_BODY_BYTES
 
 CLIENT_COUNT = 16
 ROUND_COUNT = 10
+LARGE_UPLOAD_COUNT = 8
+LARGEST_IMAGES: list[tuple[str, str, int, dict[str, Any]]] = [
+    ("JPEG", "RGB", 250, {}),
+    ("JPEG", "RGB", 146, {"progressive": True}),
+    ("JPEG", "CMYK", 56, {"progressive": True, "subsampling": 0}),
+    ("PNG", "RGB", 51, {"compress_level": 1}),
+    ("PNG", "RGBA", 51, {"compress_level": 1}),
+    ("PNG", "RGB;16", 25, {}),
+    ("PNG", "RGBA;16", 25, {}),
+    ("BMP", "1", 51, {}),
+    ("GIF", "L", 51, {"transparency": 0}),
+    ("WEBP", "RGB", 51, {"lossless": True, "method": 0, "quality": 0}),
+    ("WEBP", "RGBA", 25, {"lossless": True, "method": 0, "quality": 0}),
+    ("TIFF", "RGBA", 25, {"compression": "tiff_lzw", "strip_size": 2**30}),
+    ("TIFF", "RGB;16", 25, {}),
+    ("AVIF", "RGBA", 25, {"speed": 10, "subsampling": "4:4:4"}),
+    ("HEIF", "RGB", 51, {"tile_size": 512}),
+    ("HEIF", "RGB;16", 25, {"chroma": 444}),
+    ("HEIF", "RGBA;16", 19, {"chroma": 444}),
+]
+"""For each kind of image: its format, its mode, the most megapixels that `serve` accepts, and the encoder's options."""
 
 
 def post_images(port: int, images: list[bytes]) -> list[dict[str, Any]]:
@@ -77,10 +105,58 @@ def measure_server(run: Run, server: psutil.Process, port: int, request_count: i
     print(f"Truncated and oversized uploads: HTTP {sorted(statuses)}")
 
 
+def encode_largest_image(image_format: str, mode: str, megapixels: float, options: dict[str, Any]) -> bytes:
+    """Return a 4:3 image, with an EXIF rotation where the encoder takes one, padded to `MAX_BODY_BYTES`."""
+    unit = math.isqrt(int(megapixels * 1e6 / 12))
+    blocks = np.random.default_rng(0).integers(256, size=(3, 4, 4 if "A" in mode else 3), dtype=np.uint8)
+    pixels = (blocks * np.uint16(257) if "16" in mode else blocks).repeat(unit, axis=0).repeat(unit, axis=1)
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    if image_format == "HEIF":
+        image = pillow_heif.from_bytes(mode, (4 * unit, 3 * unit), pixels.tobytes())
+        image.save(file, exif=exif.tobytes(), enc_params={"preset": "ultrafast"}, **options)
+    elif "16" in mode:
+        file.write(cv2.imencode(f".{image_format}", pixels)[1].tobytes())
+    else:
+        Image.fromarray(pixels).convert(mode).save(file, image_format, exif=exif, **options)
+    file.write((MAX_BODY_BYTES - file.tell()).to_bytes(4) + b"free")  # An ISO BMFF box. Other formats ignore it.
+    return file.getvalue().ljust(MAX_BODY_BYTES, b"\0")
+
+
+def post_concurrently(port: int, image: bytes, server: psutil.Process) -> str:
+    """Send `image` from `LARGE_UPLOAD_COUNT` clients at once. Describe the statuses and the server's peak memory."""
+
+    def post_image(_: int) -> int:
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("POST", "/predict?mask=true", image)
+            return connection.getresponse().status
+
+    with ThreadPoolExecutor(LARGE_UPLOAD_COUNT) as pool:
+        statuses = sorted(set(pool.map(post_image, range(LARGE_UPLOAD_COUNT))))
+    process_directory = Path(f"/proc/{server.pid}")
+    peak_kibibytes = int((process_directory / "status").read_text().partition("VmHWM:")[2].split()[0])
+    (process_directory / "clear_refs").write_text("5")  # Resets the peak.
+    return f"HTTP {statuses}, peak memory {peak_kibibytes * 1024 / 1e6:.0f} MB"
+
+
+def measure_limits(server: psutil.Process, port: int, pixel_fraction: float) -> None:
+    """Print the peak memory for each of `LARGEST_IMAGES`, for invalid uploads, and during stalled uploads."""
+    for image_format, mode, megapixels, options in LARGEST_IMAGES:
+        image = encode_largest_image(image_format, mode, megapixels * pixel_fraction, options)
+        print(f"{image_format} {mode}, {megapixels * pixel_fraction:g} MP: {post_concurrently(port, image, server)}")
+    print(f"Not an image: {post_concurrently(port, bytes(MAX_BODY_BYTES), server)}")
+    with ExitStack() as stack:
+        for _ in range(LARGE_UPLOAD_COUNT):
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", port)))
+            connection.request("POST", "/predict", image[:-1], {"Content-Length": str(len(image))})
+        print(f"During {LARGE_UPLOAD_COUNT} stalled uploads: {post_concurrently(port, image, server)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Run.open)
     parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--pixel-fraction", type=float, default=1, help="scales the largest images")
     arguments = parser.parse_args()
 
     command = [sys.executable, "-m", "plantkeras", "serve", arguments.run.path, "--port", "0"]
@@ -89,6 +165,7 @@ def main() -> None:
         try:
             port = next(int(match[1]) for line in process.stderr if (match := re.search(r"http://.*:(\d+)/", line)))
             measure_server(arguments.run, psutil.Process(process.pid), port, arguments.requests)
+            measure_limits(psutil.Process(process.pid), port, arguments.pixel_fraction)
         finally:
             process.terminate()
         print(process.stderr.read(), end="", file=sys.stderr)

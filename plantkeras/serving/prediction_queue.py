@@ -6,35 +6,39 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from plantkeras.errors import ImageDecodeError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.measurement.mask_files import encode_mask
 from plantkeras.predictions import EncodedMaskPrediction, Prediction
+from plantkeras.serving.decode_limits import estimate_decode_bytes
 from plantkeras.serving.uploads import Upload, make_overload_error
 from plantkeras.utils.parallel import CPU_COUNT
 
 MAX_QUEUE_LENGTH = 64
 """The limit on images that are waiting or running."""
+MAX_THREAD_COUNT = 8
+MAX_SMALL_IMAGE_BYTES = 24_000_000
+"""The limit on the size of a file plus the memory to decode it, for images that are decoded concurrently."""
 
 
 class PredictionQueue:
-    """Runs `predictor` on one thread for each core, first in, first out. It serves one event loop."""
+    """Runs `predictor` for one event loop: small images on a thread for each core, and large ones one at a time."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.length = 0
         self._predictor = predictor
-        self._executor = ThreadPoolExecutor(CPU_COUNT)
+        # Headers are read one at a time too, because several decoders copy the whole file to read one.
+        self._header_executor, self._large_image_executor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._small_image_executor = ThreadPoolExecutor(min(CPU_COUNT, MAX_THREAD_COUNT))
 
     async def predict(self, uploads: Sequence[Upload], *, with_masks: bool = False) -> list[Prediction]:
         """Return a prediction for each of `uploads`. Raise a 503 `HTTPException` if they do not fit in the queue."""
         if self.length + len(uploads) > MAX_QUEUE_LENGTH:
             raise make_overload_error(f"the queue is at its limit of {MAX_QUEUE_LENGTH} images")
-        loop, predict_upload = asyncio.get_running_loop(), partial(self._predict, with_mask=with_masks)
         self.length += len(uploads)
         try:
-            return await asyncio.gather(*(loop.run_in_executor(self._executor, predict_upload, u) for u in uploads))
+            return await asyncio.gather(*(self._dispatch_upload(upload, with_masks) for upload in uploads))
         except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired.
             raise make_overload_error("the server is shutting down") from None
         finally:
@@ -42,9 +46,20 @@ class PredictionQueue:
 
     def close(self) -> None:
         """Drop the waiting images, and wait for the running ones."""
-        self._executor.shutdown(cancel_futures=True)
+        for executor in self._header_executor, self._large_image_executor, self._small_image_executor:
+            executor.shutdown(cancel_futures=True)
 
-    def _predict(self, upload: Upload, *, with_mask: bool) -> Prediction:
+    async def _dispatch_upload(self, upload: Upload, with_mask: bool) -> Prediction:
+        loop, shape = asyncio.get_running_loop(), self._predictor.preprocessor.shape
+        try:
+            byte_count = await loop.run_in_executor(self._header_executor, estimate_decode_bytes, upload.content, shape)
+        except ImageDecodeError as error:
+            return Prediction(path=upload.file_name, status="error", reason=str(error))
+        is_small = len(upload.content) + byte_count <= MAX_SMALL_IMAGE_BYTES
+        executor = self._small_image_executor if is_small else self._large_image_executor
+        return await loop.run_in_executor(executor, self._predict, upload, with_mask)
+
+    def _predict(self, upload: Upload, with_mask: bool) -> Prediction:
         if with_mask and self._predictor.has_decoder:
             with suppress(ImageDecodeError):  # `predict_image` reports it.
                 prediction, labels = self._predictor.segment_image(upload.content)

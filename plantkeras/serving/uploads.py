@@ -1,8 +1,10 @@
-"""Reads uploaded images into memory, within limits on their size, their total size and their idle time."""
+"""Reads uploaded images into memory, within limits on their size, their total size and their rate."""
 
 import asyncio
+import io
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ MAX_BUFFERED_BYTES = 256_000_000
 """The limit on the bodies of all requests in progress."""
 MAX_FORM_FILES = 32
 IDLE_TIMEOUT_SECONDS = 30
+MIN_BYTES_PER_SECOND = 1000
+"""The lowest mean rate of an upload, after its first `IDLE_TIMEOUT_SECONDS`."""
 
 
 class Upload(NamedTuple):
@@ -30,41 +34,81 @@ def make_overload_error(cause: str) -> HTTPException:
     return HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, f"{cause}; try again shortly", {"Retry-After": "1"})
 
 
+@dataclass(eq=False)
+class _Transfer:
+    """A body that is being received. Times are those of the event loop."""
+
+    timeout: asyncio.Timeout
+    start_time: float
+    byte_count: int = 0
+
+
 class UploadReader:
-    """Reads request bodies for one event loop. A stalled client holds only the bytes that it has sent."""
+    """Reads request bodies for one event loop. When the buffer is full, stalled uploads are evicted for new ones."""
 
     def __init__(self) -> None:
         self._buffered_bytes = 0
+        self._transfers: set[_Transfer] = set()
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[list[Upload]]:
         """Yield the files of a multipart `request`, or else its body. They count against the limit until the exit.
 
         Raises:
-            HTTPException: 400 for a malformed or incomplete body, 408 for an idle client, 413 for a body over
-                `MAX_BODY_BYTES`, or 503 over `MAX_BUFFERED_BYTES`.
+            HTTPException: 400 for a malformed or incomplete body, 408 for a stalled client, 413 for a body over
+                `MAX_BODY_BYTES`, or 503 for an upload that is evicted at `MAX_BUFFERED_BYTES`.
         """
-        received_bytes = 0
-
-        async def stream_body() -> AsyncGenerator[bytes]:
-            nonlocal received_bytes
-            _check_body_size(int(request.headers.get("content-length", 0)))
-            chunks = request.stream()
-            while chunk := await _receive_chunk(chunks):
-                received_bytes += len(chunk)
-                self._buffered_bytes += len(chunk)
-                _check_body_size(received_bytes)
-                if self._buffered_bytes > MAX_BUFFERED_BYTES:
-                    raise make_overload_error(f"the uploads in progress exceed {MAX_BUFFERED_BYTES // 10**6} MB")
-                yield chunk
-
+        _check_body_size(int(request.headers.get("content-length", 0)))
+        transfer = _Transfer(asyncio.timeout(IDLE_TIMEOUT_SECONDS), asyncio.get_running_loop().time())
         try:
-            if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                yield await _parse_form(request, stream_body())
-            else:
-                yield [Upload(None, b"".join([chunk async for chunk in stream_body()]))]
+            yield await self._receive_uploads(request, transfer)
         finally:
-            self._buffered_bytes -= received_bytes
+            self._buffered_bytes -= transfer.byte_count
+
+    async def _receive_uploads(self, request: Request, transfer: _Transfer) -> list[Upload]:
+        is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+        self._transfers.add(transfer)
+        try:
+            async with transfer.timeout:
+                chunks = self._stream_body(request, transfer)
+                return await _parse_form(request, chunks) if is_form else [Upload(None, await _join_chunks(chunks))]
+        except TimeoutError:
+            if transfer not in self._transfers:
+                raise make_overload_error(f"the uploads in progress exceed {MAX_BUFFERED_BYTES // 10**6} MB") from None
+            message = (
+                f"the upload stalled: it sent no data for {IDLE_TIMEOUT_SECONDS} seconds, "
+                f"or under {MIN_BYTES_PER_SECOND} bytes a second"
+            )
+            raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, message, {"Connection": "close"}) from None
+        except ClientDisconnect:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, "the client disconnected during the upload") from None
+        except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired. It would log a traceback.
+            raise make_overload_error("the server is shutting down") from None
+        finally:
+            self._transfers.discard(transfer)
+
+    async def _stream_body(self, request: Request, transfer: _Transfer) -> AsyncGenerator[bytes]:
+        async for chunk in request.stream():
+            now = asyncio.get_running_loop().time()
+            transfer.byte_count += len(chunk)
+            self._buffered_bytes += len(chunk)
+            _check_body_size(transfer.byte_count)
+            while transfer in self._transfers and self._buffered_bytes > MAX_BUFFERED_BYTES:
+                self._evict_transfer(now)
+            if transfer not in self._transfers:
+                raise TimeoutError
+            rate_deadline = transfer.start_time + transfer.byte_count / MIN_BYTES_PER_SECOND
+            transfer.timeout.reschedule(min(now, rate_deadline) + IDLE_TIMEOUT_SECONDS)
+            yield chunk
+
+    def _evict_transfer(self, now: float) -> None:
+        """Expire the transfer with the highest product of size and age, which an occasional byte does not lower."""
+        transfer = max(self._transfers, key=lambda each: each.byte_count * (now - each.start_time))
+        self._transfers.remove(transfer)
+        self._buffered_bytes -= transfer.byte_count
+        transfer.byte_count = 0
+        if not transfer.timeout.expired():
+            transfer.timeout.reschedule(now)
 
 
 def _check_body_size(byte_count: int) -> None:
@@ -73,18 +117,12 @@ def _check_body_size(byte_count: int) -> None:
         raise HTTPException(HTTPStatus.CONTENT_TOO_LARGE, message)
 
 
-async def _receive_chunk(chunks: AsyncIterator[bytes]) -> bytes:
-    """Return the next of `chunks`, or b"" after the last."""
-    try:
-        async with asyncio.timeout(IDLE_TIMEOUT_SECONDS):
-            return await anext(chunks, b"")
-    except TimeoutError:
-        message = f"no data arrived for {IDLE_TIMEOUT_SECONDS} seconds"
-        raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, message, {"Connection": "close"}) from None
-    except ClientDisconnect:
-        raise HTTPException(HTTPStatus.BAD_REQUEST, "the client disconnected during the upload") from None
-    except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired. It would log a traceback.
-        raise make_overload_error("the server is shutting down") from None
+async def _join_chunks(chunks: AsyncIterator[bytes]) -> bytes:
+    """Return the concatenated `chunks`, without the second copy that `bytes.join` would need."""
+    with io.BytesIO() as buffer:
+        async for chunk in chunks:
+            buffer.write(chunk)
+        return buffer.getvalue()
 
 
 async def _parse_form(request: Request, chunks: AsyncGenerator[bytes]) -> list[Upload]:

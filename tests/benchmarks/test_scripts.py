@@ -244,8 +244,10 @@ def test_peers_are_scored_without_leaked_test_image(data_directory, tmp_path, ca
 
 @pytest.mark.slow
 def test_serve_load_compares_every_response(run_script, fast_run):
-    output = run_script("serve_load", fast_run.path, "--requests", 40)
+    output = run_script("serve_load", fast_run.path, "--requests", 40, "--pixel-fraction", 0.01)
     assert "40 of 40 responses equal" in output
+    assert set(re.findall(r"MP: HTTP (.*),", output)) == {"[200]"}
+    assert "During 8 stalled uploads: HTTP [200]" in output
     assert "HTTP [413, 422]" in output
     assert "Exit code after SIGTERM: 0" in output
 

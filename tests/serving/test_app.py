@@ -1,12 +1,7 @@
 import json
 import logging
-import select
-import socket
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 from threading import Event
 
 import pytest
@@ -15,9 +10,7 @@ import plantkeras
 from plantkeras.errors import InputError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.serving import prediction_queue, uploads
-from tests.serving.running_server import serve_in_thread
-
-MODEL = Path(__file__).parents[1] / "stored" / "format-1" / "run" / "model.tflite"
+from tests.serving.running_server import MODEL, serve_in_thread, start_upload, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -35,23 +28,6 @@ def images(leaves):
 def assert_no_logged_error(caplog):
     yield
     assert [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR] == []
-
-
-@contextmanager
-def start_upload(client, content_length, sent_byte_count):
-    """Yield the response stream of a request of which only `sent_byte_count` bytes of the body are sent."""
-    with socket.create_connection((client.base_url.host, client.base_url.port), timeout=60) as connection:
-        header = f"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: {content_length}\r\n\r\n"
-        connection.sendall(header.encode() + bytes(sent_byte_count))
-        with connection.makefile("rb") as stream:
-            yield stream
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_concurrent_responses_equal_predict(client, images):
@@ -109,22 +85,6 @@ def test_oversized_body_returns_413(client, monkeypatch):
     chunked_response = client.post("/predict", content=iter([bytes(600_000)] * 2))
     assert chunked_response.status_code == 413
     assert "limit of 1 MB" in chunked_response.json()["detail"]
-
-
-def test_stalled_upload_returns_408(client, monkeypatch):
-    monkeypatch.setattr(uploads, "IDLE_TIMEOUT_SECONDS", 0.05)
-    with start_upload(client, 1000, 10) as response:
-        assert b" 408 " in response.readline()
-
-
-def test_abandoned_upload_releases_its_buffer(client, images, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_BUFFERED_BYTES", len(images[0]))
-    byte_count = len(images[0]) - 100
-    with start_upload(client, 10**6, byte_count) as first, start_upload(client, 10**6, byte_count) as second:
-        (rejected,), _, _ = select.select([first, second], [], [], 60)
-        assert b" 503 " in rejected.readline()
-        assert client.post("/predict", content=b"small").status_code == 422
-    wait_until(lambda: client.post("/predict", content=images[0]).status_code == 200)
 
 
 def test_full_queue_returns_503_and_recovers(client, images, monkeypatch):
