@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -202,6 +203,7 @@ def _split_response(name: str) -> tuple[str, str]:
     return (match["severity"].strip(), normalize_header(match["response"])) if match else (name, "")
 
 
+@lru_cache(4096)
 def _parse_rank(name: str, scale: str) -> _Rank | None:
     """Return the rank of the grade `name` on `scale`, or None if it is not on that scale. Zero is on every scale."""
     severity = _split_response(name)[0] if scale == "numeric" else name

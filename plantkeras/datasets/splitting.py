@@ -187,9 +187,12 @@ def _require_two_classes(manifest: Manifest) -> None:
     if len(grades := manifest.grades) == 1:
         raise InputError(f'there is only one grade, "{grades[0]}". Add images of another, or omit --severity-column.')
     if len(classes := manifest.classes) < 2:
+        advice = "check --label-depth and --label-column"
+        if manifest.is_multilabel:
+            advice = "give --task multiclass, under which the healthy images are a class"
         raise InputError(
             f'there is only one class, "{classes[0] if classes else NO_LABELS}", and a classifier needs two or more. '
-            "Add images of another class, or check --label-depth and --label-column."
+            f"Add images of another class, or {advice}."
         )
     if constant := set(classes).intersection(*(sample.class_names for sample in manifest.included_samples)):
         raise InputError(
@@ -223,7 +226,7 @@ def _require_every_split(manifest: Manifest) -> None:
     if missing := sorted(set(manifest.grades) - set(train.grades)):
         raise InputError(
             f'grade "{missing[0]}" has no training images in the given split. '
-            "Move some to train, or give those images a neighboring grade."
+            "Move some to train, or merge it into a neighboring grade with --rename-grade."
         )
     for split in ("test", "val"):
         if not manifest.get_split(split):

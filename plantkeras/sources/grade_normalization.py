@@ -66,7 +66,9 @@ def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
 
 def _find_ambiguous_fractions(names: Collection[str]) -> dict[str, str]:
     """Return a reason for each of `names` that may be a percentage whose number format was lost: `1` for `100%`."""
-    numbers = {name: parse_grade_value(name) or 0 for name in names if re.fullmatch(r"[\d.,]+", name)}
+    numbers = {
+        name: parse_grade_value(name) or 0 for name in names if re.fullmatch(r"[\d.,\N{FULLWIDTH FULL STOP}]+", name)
+    }
     percentages = {parse_grade_value(name) for name in names if re.match(r"[\W\d]*%", name)}
     if not percentages or max(numbers.values(), default=0) > 1:
         return {}

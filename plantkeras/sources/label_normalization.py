@@ -8,7 +8,7 @@ from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.row_labels import is_healthy_label
-from plantkeras.utils.text import format_count, make_match_key, normalize_text, quote_names
+from plantkeras.utils.text import format_count, make_spelling_key, normalize_text, quote_names
 
 MAX_CLASSES = 5_000
 
@@ -16,7 +16,7 @@ MAX_CLASSES = 5_000
 def normalize_labels(manifest: Manifest, options: SourceOptions) -> Manifest:
     """Apply `options.rename` and `options.drop` to `manifest`.
 
-    Labels that differ only in case, outer spaces or Unicode form take their most frequent spelling.
+    Labels that differ only in what `make_spelling_key` ignores, such as case, take their most frequent spelling.
     A multi-label sample loses each dropped label, and is removed if it had no other. `NO_LABELS` names the empty set,
     and so do `healthy` and its synonyms, unless `options.keep_healthy` is set.
     """
@@ -28,17 +28,17 @@ def normalize_labels(manifest: Manifest, options: SourceOptions) -> Manifest:
         )
     _require_known_labels(options.rename, counts)
     _require_known_labels(options.drop, [*counts, *options.rename.values()])
-    renames = {make_match_key(old): new for old, new in options.rename.items()}
-    drops = {make_match_key(label) for label in options.drop}
+    renames = {make_spelling_key(old): new for old, new in options.rename.items()}
+    drops = {make_spelling_key(label) for label in options.drop}
 
     classes = defaultdict(list)
     for label, _ in counts.most_common():
-        classes[make_match_key(renames.get(make_match_key(label), label))].append(label)
-    new_names = {make_match_key(new): new for new in renames.values()}
+        classes[make_spelling_key(renames.get(make_spelling_key(label), label))].append(label)
+    new_names = {make_spelling_key(new): new for new in renames.values()}
     class_names, messages = {"": ""}, list(manifest.messages)
     for key, labels in classes.items():
         name = normalize_text(new_names.get(key, labels[0]))
-        kept = [label for label in labels if not drops & {key, make_match_key(label)}]
+        kept = [label for label in labels if not drops & {key, make_spelling_key(label)}]
         class_names |= dict.fromkeys(kept, name)
         if len(kept) > 1:
             messages.append(f'The labels {quote_names(kept)} are one class, "{name}".')
@@ -90,7 +90,7 @@ def _list_labels(sample: Sample) -> tuple[str, ...]:
 
 
 def _require_known_labels(names: Iterable[str], labels: Iterable[str]) -> None:
-    known = {make_match_key(label): normalize_text(label) for label in labels}
+    known = {make_spelling_key(label): normalize_text(label) for label in labels}
     for name in names:
-        if make_match_key(name) not in known:
+        if make_spelling_key(name) not in known:
             raise make_unknown_name_error("label", name, known.values())

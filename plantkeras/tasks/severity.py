@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plantkeras.datasets.grades import find_equal_grade
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import Indices
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
@@ -31,6 +32,10 @@ class SeverityTask(Task):
     @property
     def logit_count(self) -> int:
         return len(self.classes) - 1
+
+    def find_class(self, name: str) -> str:
+        """Return the grade that `name` spells, as `5` and `5.0` spell `5%`, or "" if there is none."""
+        return super().find_class(name) or find_equal_grade(name, self.classes)
 
     def match_labels(self, samples: Sequence[Sample]) -> list[Sample]:
         """Match the grades of `samples`, or their labels if they have no grades."""

@@ -22,6 +22,12 @@ def make_match_key(name: str) -> str:
     return normalize_text(name.casefold())
 
 
+def make_spelling_key(name: str) -> str:
+    """Like `make_match_key`, for a typed label or id: it also ignores spacing, width, a final dot and leading zeros."""
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("\0", "").split())
+    return re.sub(r"^0+(?=\d+$)|(?<=\w)\.$", "", key)
+
+
 def strip_zero_decimal(number: str) -> str:
     """Return '7' for a `number` such as '7.0' or '7,00', and any other text unchanged."""
     return re.sub(r"^\s*(-?\d+)[.,]0+\s*$", r"\1", number)

@@ -16,6 +16,7 @@ from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources, load_dataset
 from plantkeras.sources.label_masks import require_valid_masks
+from plantkeras.sources.tables.row_labels import is_healthy_label
 from plantkeras.tasks.severity import SeverityTask
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike, check_output_path
@@ -98,6 +99,7 @@ def _load_test_samples(source: Sources, options: SourceOptions, predictor: Predi
     if options.severity_column and isinstance(task, SeverityTask):
         options = replace(options, label_column="none")
     options = replace(options, keep_class_ids=options.keep_class_ids or any(map(str.isdecimal, classes)))
+    options = replace(options, keep_healthy=options.keep_healthy or any(map(is_healthy_label, classes)))
     dataset, fingerprints = load_dataset(source, options)
 
     samples = task.match_labels(dataset.samples)

@@ -14,7 +14,7 @@ from plantkeras.sources import SourceOptions, build_manifest
 from plantkeras.sources.tables import file_formats
 from plantkeras.sources.tables.file_formats import DITTO_MARKS, Row
 from plantkeras.sources.tables.row_labels import read_value
-from plantkeras.utils.text import make_match_key, normalize_text
+from plantkeras.utils.text import make_spelling_key, normalize_text
 
 NAMES = ["001.jpg", "leaf 2.JPG", "c.png"]
 EXPECTED = list(zip(NAMES, ["rust", "scab", "rust"], strict=True))
@@ -25,7 +25,7 @@ label_lists = st.lists(
     (st.sampled_from(["=1+1", "007", "NA", "'a", "1.0", 'a,"b";c']) | cells).map(normalize_text).filter(bool),
     min_size=3,
     max_size=3,
-    unique_by=make_match_key,
+    unique_by=make_spelling_key,
 )
 
 
@@ -251,6 +251,21 @@ def test_real_tables_have_expected_counts(real_data):
 def test_group_ids_are_case_insensitive(read_csv):
     samples = read_csv("path,label,group\n001.jpg,rust,Tree 7\nc.png,rust,tree 7\n").samples
     assert [sample.group for sample in samples] == ["Tree 7", "Tree 7"]
+
+
+@pytest.mark.parametrize(
+    ("usual", "variant"),
+    [
+        ("leaf spot", "leaf\N{NO-BREAK SPACE}spot"),
+        ("leaf spot", "leaf  spot."),
+        ("scab", "\N{FULLWIDTH LATIN SMALL LETTER S}cab"),
+        ("scab", "scab\0"),
+        ("7", "007"),
+    ],
+)
+def test_spellings_of_a_label_or_group_are_merged(read_rows, usual, variant):
+    samples = read_rows("label,group", [f"{name},{name}" for name in (usual, usual, variant)]).samples
+    assert {(sample.label, sample.group) for sample in samples} == {(usual, usual)}
 
 
 def test_ambiguous_id_columns_are_rejected(write_images, read_csv):

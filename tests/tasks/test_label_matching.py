@@ -38,3 +38,9 @@ def test_unknown_grade_is_kept_with_known_label():
 def test_severity_task_matches_labels_only_without_grades(severity, expected):
     matched = create_task(GRADES, "severity").match_labels([create_sample(["rust"], severity), create_sample(["mild"])])
     assert [sample.label for sample in matched] == [sample.severity for sample in matched] == expected
+
+
+def test_grades_match_in_another_spelling():
+    samples = [create_sample(["rust"], grade) for grade in ("5.0", "20MS", "7")]
+    matched = create_task(CLASSES, grades=["5%", "20"]).match_labels(samples)
+    assert [sample.severity for sample in matched] == ["5%", "20", "7"]

@@ -47,7 +47,7 @@ from plantkeras.sources.tables.schema_inference import (
     parse_one_hot_cell,
 )
 from plantkeras.utils.csv_io import unescape_cell
-from plantkeras.utils.text import format_count, make_match_key, normalize_text, quote_names, strip_zero_decimal
+from plantkeras.utils.text import format_count, make_spelling_key, normalize_text, quote_names, strip_zero_decimal
 
 NO_LABEL_REASON = "has no clear label. Give it one"
 _MAX_HEADER_BYTES = 200
@@ -148,7 +148,9 @@ def unify_spellings(samples: list[Sample]) -> list[Sample]:
     """Merge equivalent spellings in `samples`: the groups `Tree 7` and `tree 7`, and the labels `1.0` and `1`."""
     labels = {label for sample in samples for label in sample.class_names}
     merged = {label: short for label in labels if (short := strip_zero_decimal(label)) != label and short in labels}
-    keys = {group: strip_zero_decimal(make_match_key(group)) for group in dict.fromkeys(each.group for each in samples)}
+    keys = {
+        group: make_spelling_key(strip_zero_decimal(group)) for group in dict.fromkeys(each.group for each in samples)
+    }
     first_spellings = {key: group for group, key in reversed(keys.items())}
     samples = [replace(each, group=first_spellings[keys[each.group]]) for each in samples]
     # In a source with grades alone, `label` must stay equal to `severity`. `normalize_grades` merges both.
