@@ -6,6 +6,9 @@ import numpy as np
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.evaluation.segmentation import MaskScore, Overlap
+from plantkeras.reports.html_pages import encode_sample_thumbnail
+from plantkeras.reports.segmentation_results import OverlayPair, SegmentationResults
 from plantkeras.tasks import create_task
 
 
@@ -22,3 +25,13 @@ def make_predictions(classes, labels, predicted, *, confidence=0.95, status=0, *
     outputs = zip(probabilities, np.broadcast_to(status, count), strict=True)
     predictions = [create_task(classes).decode_outputs({"probabilities": p, "status": s}) for p, s in outputs]
     return LabeledPredictions(samples, list(classes), predictions)
+
+
+def make_mask_results(paths):
+    """Return `SegmentationResults` for the images at `paths`, whose error grows with their index."""
+    scores = [
+        MaskScore(Sample(path=path, label=""), "ok", 2.5 * index, 2.25 * index, Overlap(97, 100), Overlap(7, 9))
+        for index, path in enumerate(paths)
+    ]
+    worst = [OverlayPair(score, *[encode_sample_thumbnail(score.sample)] * 2) for score in scores[-2:]]
+    return SegmentationResults(scores, worst, [])

@@ -138,7 +138,7 @@ JSON_KEYS = {
     "test": METRIC_KEYS,
     "class": "precision recall f1 count groups too_few",
     "statuses": "ok uncertain unfamiliar",
-    "evaluation": f"{METRIC_KEYS} left_out skipped",
+    "evaluation": f"{METRIC_KEYS} left_out unchecked skipped",
     "left_out": "learned_from unknown_label unusable",
     "prediction": "path label confidence status probabilities ood_score",
     "error": "path label confidence status probabilities reason",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ type Features = NDArray[np.floating]
 type Indices = NDArray[np.intp]
 
 _MAX_SAMPLES = 3000
-_MAX_LABELS = 12
+MAX_LABELS = 12
 """Only this many of the most frequent individual labels are probed."""
 _MIN_PER_CLASS = 10
 _MIN_LIFT = 0.2
@@ -30,6 +31,8 @@ class Probe:
     """Balanced over the classes. None if fewer than two classes have two groups."""
     chance: float | None
     flagged: bool = False
+    is_conclusive: bool = False
+    """Whether there were enough groups for even a perfect shortcut to be flagged."""
     target: str = ""
     """What was predicted, unless it is the class: one individual label, or the grade."""
 
@@ -38,19 +41,19 @@ def probe_shortcuts(samples: Sequence[Sample], fingerprints: FingerprintIndex) -
     """Return how well the grouped `samples` are classified by the border alone, and by the size alone.
 
     Each individual label of multi-label samples is probed separately, and so is a grade. The result is for the first
-    of those that is flagged, or else for the first.
+    of those that is flagged, or else for the first that is conclusive.
     """
     manifest = Manifest(list(samples))
     targets = {"": {sample: sample.label for sample in samples}}
     if manifest.is_multilabel and (counts := Counter(name for sample in samples for name in sample.class_names)):
         targets = {
             f'the label "{name}"': {sample: str(name in sample.class_names) for sample in samples}
-            for name, _ in counts.most_common(_MAX_LABELS)
+            for name, _ in counts.most_common(MAX_LABELS)
         }
     if manifest.grades and not manifest.has_only_grades:
         targets["the grade"] = {sample: sample.severity for sample in samples if sample.severity}
     results = [[replace(p, target=name) for p in _probe_target(each, fingerprints)] for name, each in targets.items()]
-    border, size = (max(probes, key=lambda probe: probe.flagged) for probes in zip(*results, strict=True))
+    border, size = (max(probes, key=attrgetter("flagged", "is_conclusive")) for probes in zip(*results, strict=True))
     return border, size
 
 
@@ -90,12 +93,12 @@ def _run_probe(features: Features, labels: Indices, groups: Indices) -> Probe:
     group_counts = np.bincount(np.unique([labels, groups], axis=1)[0])
     chance = 1 / len(group_counts)
     if np.all(features == features[0]):
-        return Probe(chance, chance)
+        return Probe(chance, chance, is_conclusive=True)
     is_correct = _predict_labels(features, labels, groups) == labels
     accuracy = float(np.mean(np.bincount(labels, is_correct) / np.bincount(labels)))
     standard_error = chance * np.sqrt(np.sum(chance * (1 - chance) / group_counts))
     margin = max(_MIN_STANDARD_ERRORS * standard_error, _MIN_LIFT * (1 - chance))
-    return Probe(accuracy, chance, bool(accuracy > chance + margin))
+    return Probe(accuracy, chance, bool(accuracy > chance + margin), is_conclusive=bool(chance + margin < 1))
 
 
 def _predict_labels(features: Features, labels: Indices, groups: Indices) -> Indices:

@@ -34,8 +34,8 @@ def render_audit_page(audit: Audit) -> str:
         "audit.html",
         title=f"Audit of {', '.join(dict.fromkeys(sample.source for sample in audit.manifest.samples))}",
         audit=audit,
-        text=audit_text,
-        paths=PathShortener.from_samples(samples),
+        audit_text=audit_text,
+        paths=PathShortener.from_samples(audit.manifest.samples),
         sets=sets,
         shown=shown,
         examples=examples,
@@ -49,9 +49,10 @@ def render_audit_page(audit: Audit) -> str:
 
 
 def _select_members(members: list[Sample]) -> list[Sample]:
-    """Return up to `MAX_SET_SIZE` of `members`, starting with one for each combination of label and split."""
-    representatives = {(sample.label, sample.split): sample for sample in reversed(members)}
-    return list(dict.fromkeys([*reversed(representatives.values()), *members]))[:MAX_SET_SIZE]
+    """Return one of `members` for each combination of label, grade and split, then others up to `MAX_SET_SIZE`."""
+    representatives = {(sample.label, sample.severity, sample.split): sample for sample in reversed(members)}
+    ordered = dict.fromkeys([*sorted(representatives.values(), key=members.index), *members])
+    return list(ordered)[: max(MAX_SET_SIZE, len(representatives))]
 
 
 def _select_class_examples(samples: list[Sample]) -> dict[str, list[Sample]]:

@@ -1,8 +1,9 @@
 """The sentences that describe an audit, for the terminal, the audit page and the run report."""
 
-from plantkeras.auditing.shortcut_probes import Probe
+from plantkeras.auditing.shortcut_probes import MAX_LABELS, Probe
 from plantkeras.auditing.summary import Audit
 from plantkeras.deduplication.grouping import CONFLICT, LEAK, index_images
+from plantkeras.reports.text import format_percent
 from plantkeras.utils.text import format_count
 
 _CHECK_TITLES = {
@@ -25,7 +26,7 @@ def format_audit_summary(audit: Audit) -> str:
     if audit.has_given_split:
         counts.append(format_count(len(audit.leaks), "leak") if audit.leaks else "no leak found in the given split")
     shortcuts = ", ".join(
-        f"{name} shortcut ({probe.accuracy:.0%}, chance {probe.chance:.0%})"
+        f"{name} shortcut ({format_percent(probe.accuracy, 0)}, chance {format_percent(probe.chance, 0)})"
         for name, probe in (("background", audit.background), ("size", audit.size))
         if probe.flagged
     )
@@ -39,7 +40,8 @@ def format_audit_summary(audit: Audit) -> str:
         size += f" in {format_count(len(audit.classes), 'class', 'classes')}"
     if audit.grades and not audit.manifest.has_only_grades:
         size += f" and {format_count(len(audit.grades), 'grade')}"
-    summary = f"{size}; {', '.join(counts)}; {shortcuts or 'no shortcut found'}."
+    shortcuts = shortcuts or ("shortcuts not checked" if _describe_inconclusive_probes(audit) else "no shortcut found")
+    summary = f"{size}; {', '.join(counts)}; {shortcuts}."
     if count := audit.count_unchecked("given_group"):
         summary += f" Not checked: other views of the same leaf, for {format_count(count, 'image')} without a group."
     return summary
@@ -64,11 +66,20 @@ def list_unchecked(audit: Audit) -> list[str]:
         )
     if count := audit.count_unchecked("pixels"):
         sentences.append(f"Too small or narrow to check for repeated views: {format_count(count, 'image')}.")
+    if sentence := _describe_inconclusive_probes(audit):
+        sentences.append(sentence)
+    elif audit.manifest.is_multilabel and len(audit.classes) > MAX_LABELS:
+        sentences.append(f"Only the {MAX_LABELS} most frequent labels were checked for shortcuts.")
     return sentences
 
 
 def list_findings(audit: Audit) -> list[str]:
     """Return a short paragraph on each problem that `audit` found."""
+    return [*list_shortcuts(audit), *list_data_findings(audit)]
+
+
+def list_shortcuts(audit: Audit) -> list[str]:
+    """Return a short paragraph on each shortcut that `audit` found."""
     findings = []
     if audit.background.flagged:
         findings.append(
@@ -80,8 +91,14 @@ def list_findings(audit: Audit) -> list[str]:
             f"The size of an image predicts {_format_accuracy(audit.size)}. The classes were probably "
             "photographed or cropped in different ways, which a model can learn instead of the disease."
         )
+    return findings
+
+
+def list_data_findings(audit: Audit) -> list[str]:
+    """Return a short paragraph on the conflicts, leaks, duplicates and repeated views that `audit` found."""
+    findings = []
     if count := audit.count_excluded(CONFLICT):
-        findings.append(f"{count:,} images are duplicates with different labels, and are excluded.")
+        findings.append(f"{count:,} images are duplicates with different labels or grades, and are excluded.")
     if count := audit.count_excluded(LEAK):
         findings.append(
             "The given split puts duplicates, repeated views or images of one group on both sides. To avoid "
@@ -99,5 +116,15 @@ def list_findings(audit: Audit) -> list[str]:
     return findings
 
 
+def _describe_inconclusive_probes(audit: Audit) -> str:
+    """Return why a probe of `audit` could not have found a shortcut, or "" if both could."""
+    if audit.background.is_conclusive and audit.size.is_conclusive:
+        return ""
+    if not any(sample.label for sample in audit.manifest.included_samples):
+        return "No image has a label, so none was checked for shortcuts."
+    return "There are too few classes, or too few groups in a class, to check for shortcuts."
+
+
 def _format_accuracy(probe: Probe) -> str:
-    return f"{probe.target or 'its label'} {probe.accuracy:.0%} of the time, where chance is {probe.chance:.0%}"
+    accuracy, chance = format_percent(probe.accuracy, 0), format_percent(probe.chance, 0)
+    return f"{probe.target or 'its label'} {accuracy} of the time, where chance is {chance}"

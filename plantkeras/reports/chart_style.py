@@ -1,10 +1,12 @@
 """The shared matplotlib style, and the rendering of charts to SVG."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from itertools import batched
 from pathlib import Path
 from typing import Concatenate
 
@@ -15,7 +17,9 @@ from plantkeras.reports.html_pages import encode_data_uri
 from plantkeras.utils.files import write_atomically
 
 GREEN, ORANGE, GRAY = "#23694a", "#b3501a", "#8a968f"
-MAX_LABEL_LENGTH = 52
+MAX_LABEL_LENGTH = 40
+NARROW_WIDTH = 3.6
+"""The width in inches of a chart whose text is legible on a phone."""
 
 _STYLE = {
     "font.size": 9,
@@ -32,9 +36,10 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Chart:
-    """A rendered chart."""
+    """A rendered chart, and if it is too wide for a phone, a `narrow` version of it."""
 
     svg: bytes
+    narrow: Chart | None = None
 
     @property
     def uri(self) -> str:
@@ -63,8 +68,26 @@ def chart[**P](draw: Callable[Concatenate[Figure, P], None]) -> Callable[P, Char
     return render_chart
 
 
-def format_axis_label(name: str) -> str:
-    """Return `name` shortened to `MAX_LABEL_LENGTH`, without the characters that XML forbids."""
+def responsive_chart[**P](draw: Callable[Concatenate[Figure, bool, P], None]) -> Callable[P, Chart]:
+    """Like `chart`, for a `draw` whose second argument is whether the figure must fit `NARROW_WIDTH`."""
+    render_chart = chart(draw)
+
+    @wraps(draw)
+    def render_versions(*args: P.args, **kwargs: P.kwargs) -> Chart:
+        return Chart(render_chart(False, *args, **kwargs).svg, narrow=render_chart(True, *args, **kwargs))
+
+    return render_versions
+
+
+def format_axis_label(name: str, max_length: int = MAX_LABEL_LENGTH) -> str:
+    """Return `name` shortened to `max_length`, without the characters that XML forbids."""
     text = "".join(character if character.isprintable() else " " for character in name)
-    half = MAX_LABEL_LENGTH // 2
-    return text if len(text) <= MAX_LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
+    half = max_length // 2
+    return text if len(text) <= max_length else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def format_narrow_label(name: str, line_length: int = 14) -> str:
+    """Return `format_axis_label` of `name`, on up to three lines of `line_length` characters."""
+    text = format_axis_label(name, 3 * line_length)
+    lines = textwrap.wrap(text, line_length)
+    return "\n".join(lines if len(lines) <= 3 else map("".join, batched(text, line_length, strict=False)))

@@ -12,7 +12,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.significance import Difference, match_samples
-from plantkeras.reports.chart_style import GRAY, GREEN, chart, format_axis_label
+from plantkeras.reports.chart_style import (
+    GRAY,
+    GREEN,
+    NARROW_WIDTH,
+    format_axis_label,
+    format_narrow_label,
+    responsive_chart,
+)
 from plantkeras.reports.html_pages import render_template, write_page
 from plantkeras.reports.segmentation_comparison import SegmentationComparison
 from plantkeras.reports.text import format_interval, format_p_value, format_percent, format_table
@@ -71,7 +78,12 @@ class Comparison:
         write_csv(directory / "comparison.csv", ["run", *columns], zip(self.runs, *columns.values(), strict=True))
 
     def _build_context(self) -> dict[str, Any]:
-        context = {"table": self._build_table(), "warning": self.warning, "tests": self._format_tests()}
+        # One table would be wider than a printed page, so the costs have their own.
+        cost_titles = {"Recipe", *(title for title, formatter in _COLUMNS.values() if formatter is not format_percent)}
+        columns = list(zip(*self._build_table(), strict=True))
+        parts = ([each for each in columns[1:] if (each[0] in cost_titles) == is_cost] for is_cost in (False, True))
+        tables = [list(zip(columns[0], *part, strict=True)) for part in parts]
+        context = {"tables": tables, "warning": self.warning, "tests": self._format_tests()}
         return context | {"chart": _plot_runs(self.runs), "segmentation": self.segmentation}
 
     def _format_tests(self) -> list[str]:
@@ -136,11 +148,12 @@ def _format_difference(pair: Difference) -> str:
     return f"{finding} ({format_p_value(pair.p_value)}): of {images}, {counts}."
 
 
-@chart
-def _plot_runs(figure: Figure, runs: dict[str, dict[str, Any]]) -> None:
-    figure.set_size_inches(8, 1.4 + 0.7 * len(runs))
-    figure.set_layout_engine("constrained", hspace=0.1, wspace=0.08)
-    panels, rows = figure.subplots(2, 3, sharey=True), range(len(runs))
+@responsive_chart
+def _plot_runs(figure: Figure, is_narrow: bool, runs: dict[str, dict[str, Any]]) -> None:
+    row_count, column_count = (len(_COLUMNS), 1) if is_narrow else (2, 3)
+    figure.set_size_inches(NARROW_WIDTH if is_narrow else 8, row_count * (0.6 + 0.4 * len(runs)))
+    figure.set_layout_engine("constrained", hspace=0.05, wspace=0.08)
+    panels, rows = figure.subplots(row_count, column_count, sharey=True, squeeze=False), range(len(runs))
     for axes, (key, (title, format_value)) in zip(panels.flat, _COLUMNS.items(), strict=True):
         ends = values = [metrics[key] for metrics in runs.values()]
         if format_value is format_percent:
@@ -156,5 +169,5 @@ def _plot_runs(figure: Figure, runs: dict[str, dict[str, Any]]) -> None:
             axes.annotate(format_value(value), (end, row), (7, 0), textcoords="offset points", va="center")
         axes.set_title(title)
         axes.tick_params("y", length=0)
-    panels[0, 0].set_yticks(rows, map(format_axis_label, runs))
+    panels[0, 0].set_yticks(rows, map(format_narrow_label if is_narrow else format_axis_label, runs))
     panels[0, 0].set_ylim(len(runs) - 0.4, -0.6)

@@ -1,13 +1,13 @@
 """The results of `explain`: saliency maps rendered as images, and the HTML page that shows them."""
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.datasets.manifest import Sample
 from plantkeras.images.codec import RGBImage
 from plantkeras.predictions import Prediction
 from plantkeras.reports.html_pages import render_template, write_page
@@ -15,7 +15,8 @@ from plantkeras.reports.paths import PathShortener
 from plantkeras.utils.text import make_printable
 
 LEGENDS = {
-    "gradcam": "Grad-CAM. Red and yellow mark the regions that contribute most to the prediction.",
+    "gradcam": "Grad-CAM. Red and yellow mark the regions that contribute most to the prediction. "
+    "Each map has its own scale, so every image has a hottest region.",
     "guided": "Guided backpropagation. Pixels that differ from gray mark the fine detail that the network responds to.",
     "deconv": "Deconvolution. Pixels that differ from gray show the patterns that activate the network.",
 }
@@ -29,7 +30,8 @@ class Explanation:
     Attributes:
         diagnosis: The prediction that is explained.
         file: The rendered saliency map, if it was written.
-        previews: Thumbnails of the image and its saliency map, as data URIs. Empty if the image cannot be read.
+        previews: Thumbnails of the image and its saliency map, as data URIs. Only the first if nothing was
+            predicted that a map could locate, and empty if the image cannot be read.
         subject: The label that the map is for, `severity` or `LESIONS_SUBJECT`. Empty for a single label.
     """
 
@@ -39,7 +41,8 @@ class Explanation:
     subject: str = ""
 
     def __str__(self) -> str:
-        return make_printable(f"{self.diagnosis} -> {self.file}" if self.file else str(self.diagnosis))
+        outcome = " (no map: no symptom is predicted)" if len(self.previews) == 1 else ""
+        return make_printable(f"{self.diagnosis} -> {self.file}" if self.file else f"{self.diagnosis}{outcome}")
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,13 @@ class Explanations:
         write_page(directory / page, "base.html", title="What the model looks at", part=page, **self._build_context())
 
     def _build_context(self) -> dict[str, object]:
-        paths = filter(None, (explanation.diagnosis.path for explanation in self.photos))
-        shortener = PathShortener.from_samples(Sample(path=Path(path), label="") for path in paths)
-        legend = LEGENDS[self.method] if any(each.diagnosis.label is not None for each in self.photos) else ""
-        return {"explanations": self.photos, "legend": legend, "paths": shortener, "lesions_subject": LESIONS_SUBJECT}
+        has_saliency = any(len(each.previews) > 1 and each.subject != LESIONS_SUBJECT for each in self.photos)
+        return {
+            "images": [list(members) for _, members in groupby(self.photos, lambda each: id(each.diagnosis))],
+            "legend": LEGENDS[self.method] if has_saliency else "",
+            "paths": PathShortener.from_paths(filter(None, (each.diagnosis.path for each in self.photos))),
+            "lesions_subject": LESIONS_SUBJECT,
+        }
 
 
 def render_heat_map(image: RGBImage, heat_map: NDArray[np.floating]) -> RGBImage:

@@ -12,9 +12,11 @@ import jinja2
 from plantkeras.datasets.integrity import read_sample_bytes
 from plantkeras.datasets.manifest import Sample
 from plantkeras.errors import ImageDecodeError
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
 from plantkeras.images.codec import RGBImage, decode_image, resize_image
+from plantkeras.predictions import format_confidence
+from plantkeras.reports import text
 from plantkeras.reports.paths import PathShortener
-from plantkeras.reports.text import format_interval, format_percent, format_score
 from plantkeras.utils.files import write_atomically
 from plantkeras.utils.text import format_count, make_printable
 
@@ -24,7 +26,7 @@ THUMBNAIL_SIDE = 224
 def render_template(template_name: str, **context: Any) -> str:
     """Render `templates/template_name` with `context`, as text that can always be encoded as UTF-8.
 
-    Absolute paths in any text are shortened by `context["paths"]`, a `PathShortener`.
+    The paths in any text are shortened by `context["paths"]`, a `PathShortener`.
     """
     return make_printable(_get_environment().get_template(template_name).render({"paths": PathShortener()} | context))
 
@@ -90,8 +92,10 @@ def _get_environment() -> jinja2.Environment:
     )
     environment.filters.update(
         format_count=format_count,
-        format_percent=format_percent,
-        format_interval=format_interval,
-        format_score=format_score,
+        format_confidence=format_confidence,
+        format_percent=text.format_percent,
+        format_interval=text.format_interval,
+        format_score=text.format_score,
     )
+    environment.globals.update(text=text, confidence_level=f"{CONFIDENCE_LEVEL:.0%}")
     return environment

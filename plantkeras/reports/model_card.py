@@ -4,16 +4,17 @@ The card is published with a web export, so it holds no image and no image's nam
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from plantkeras.datasets.manifest import SPLITS, read_samples
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
+from plantkeras.datasets.mask_split import read_masked_samples
+from plantkeras.reports.findings import Findings, describe_independence
 from plantkeras.reports.html_pages import render_template
+from plantkeras.reports.paths import PathShortener
 from plantkeras.reports.small_sources import list_small_source_limits
-from plantkeras.reports.text import format_small_class_warning
 from plantkeras.runs import Run
 
 
@@ -46,7 +47,7 @@ def list_pretrained_weights(model: str, variant: str = "small") -> list[Pretrain
 
 
 def render_model_card(
-    run: Run, config: Mapping[str, Any], training_date: date | None = None, audit_findings: Sequence[str] = ()
+    run: Run, config: Mapping[str, Any], training_date: date | None = None, findings: Findings | None = None
 ) -> str:
     """Return the model card of `run` as a self-contained HTML page.
 
@@ -54,18 +55,21 @@ def render_model_card(
         run: A run whose split.csv and metrics.json are written.
         config: The contents of its config.json.
         training_date: The day on which training ended, if known.
-        audit_findings: The audit's summary and findings, if known.
+        findings: What `train` found in the data, if known. Its `messages` may name files, and are not shown.
     """
     samples = [sample for sample in read_samples(run.split_file) if not sample.excluded]
     split_counts: dict[str, Counter[str]] = defaultdict(Counter)
     for sample in samples:
         split_counts[sample.source][sample.split] += 1
+    test_samples = [*(each for each in samples if each.split == "test"), *read_masked_samples(run.masks_file, "test")]
+    training_samples = [sample for sample in samples if sample.split != "test"]
     metrics, recipe = run.metrics["test"], config["recipe"]
     small_sources = run.metrics.get("small_sources", {})
     weights = list_pretrained_weights(recipe["model"], recipe["network"].get("variant", "small"))
     return render_template(
         "model_card.html",
         title=f"Model card: {run.path.resolve().name}",
+        paths=PathShortener.from_samples(samples),
         classes=config["classes"],
         is_multilabel=config.get("task") == "multilabel",
         grades=config.get("grades", []),
@@ -77,11 +81,9 @@ def render_model_card(
         split_counts=split_counts,
         training_counts=Counter(name for each in samples if each.split == "train" for name in each.class_names),
         metrics=metrics,
-        level=CONFIDENCE_LEVEL,
         small_sources=small_sources,
         small_source_limits=list_small_source_limits(small_sources),
-        small_class_warning=format_small_class_warning(metrics),
-        audit_findings=audit_findings,
+        findings=findings or Findings(describe_independence(test_samples, training_samples)),
         all_weights=weights if recipe["pretrained"] else [],
     )
 

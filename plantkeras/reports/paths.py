@@ -1,68 +1,124 @@
-"""Path shortening for HTML pages, where an absolute path would disclose the user's name to every recipient."""
+"""Path shortening for HTML pages, which must not disclose a user's name or directories to their recipients."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from plantkeras.datasets.manifest import Sample
+from plantkeras.images.discovery import make_absolute
 from plantkeras.utils.files import PathLike
+from plantkeras.utils.text import make_unique_suffixes
 
 _HOME_PARENTS = ("home", "Users")
 _SEPARATOR = r"[/\\]"
 _ANCHOR = rf"(?:[A-Za-z]:{_SEPARATOR}|\\\\|/)"
+_OUTER_DIRECTORY = rf"(?:\.\.|~\w*){_SEPARATOR}"
 _DIRECTORY = rf"[^\s/\\]+{_SEPARATOR}"
-_HOME = rf"{_ANCHOR}(?:{_DIRECTORY})*?(?:{'|'.join(_HOME_PARENTS)}){_SEPARATOR}[^/\\\n]+{_SEPARATOR}"
+_HOME_PARENT = rf"(?:{_DIRECTORY})*?(?:{'|'.join(_HOME_PARENTS)}){_SEPARATOR}"
+_HOME = rf"(?:{_ANCHOR}|{_OUTER_DIRECTORY}){_HOME_PARENT}[^/\\\n]+{_SEPARATOR}"
+_TOKEN_START = r"""(?<![^\s"'(=])"""
 _MISSING_IMAGE_DIRECTORY = re.compile(r'(?<=")[^"\n]*[/\\](?=[^"/\\]*" is not in )')
 
 
 class PathShortener:
-    """Makes paths relative to the nearest of some root directories. Any other absolute path keeps only its name."""
+    """Makes paths relative to the nearest of some root directories. Any other path keeps only its name.
 
-    def __init__(self, roots: Iterable[Path] = ()) -> None:
-        self._roots = {root for root in roots if not _contains_homes(root)}
-        ancestors = {parent for root in (*self._roots, Path.home() / "_") for parent in root.parents if parent.name}
-        # Known directories come first, since they alone can be recognized if their names contain spaces.
-        known = _build_alternation(path for path in ancestors if not _contains_homes(path))
-        outside = rf"(?:{known}|{_HOME}|{_ANCHOR}{_DIRECTORY})(?:{_DIRECTORY})*"
-        self._pattern = re.compile(rf"""(?<![^\s"'(=])(?:{_build_alternation(self._roots)}|{outside})""")
+    Args:
+        roots: The directories below which a path may be shown.
+        paths: Absolute paths that the page may show. Those that would look alike get more parent directories.
+        sources: The names of sources, which are suffixes of paths, and so may contain a user's name.
+    """
+
+    def __init__(self, roots: Iterable[Path] = (), paths: Iterable[Path] = (), sources: Collection[str] = ()) -> None:
+        self._roots = {root for root in map(make_absolute, roots) if not _contains_homes(root)}
+        self._paths_by_name: defaultdict[str, set[Path]] = defaultdict(set)
+        for path in paths:
+            self._paths_by_name[path.name].add(path)
+        directories = {path.parent for members in self._paths_by_name.values() for path in members}
+        source_directories = (PurePath(part) for name in sources for part in name.split("+"))
+        self._aliases = _create_user_aliases([*directories, *self._roots, *source_directories])
+        aliases = {name: _replace_user_names(name, self._aliases) for name in sources}
+        self._source_aliases = {name: alias for name, alias in aliases.items() if alias != name}
+        self._source_pattern = re.compile(rf"(?<![\w/\\]){_build_alternation(self._source_aliases)}(?!\w)")
+
+        known = {parent for each in (*self._roots, *directories, Path.home()) for parent in (each, *each.parents)}
+        # A name with spaces, or a user's name outside `home`, can be recognized only if its directory is known.
+        outside = _build_directory_pattern(each for each in known if " " in each.name or each.name in self._aliases)
+        outside += rf"|{_HOME}|{_ANCHOR}{_DIRECTORY}|{_OUTER_DIRECTORY}|{_HOME_PARENT}{_DIRECTORY}"
+        roots_pattern = _build_directory_pattern(self._roots)
+        self._pattern = re.compile(rf"{_TOKEN_START}(?:{roots_pattern}|(?:{outside})(?:{_DIRECTORY})*)")
 
     @classmethod
     def from_samples(cls, samples: Iterable[Sample]) -> PathShortener:
-        """Return a shortener whose roots are the directories of the sources of `samples`."""
-        directories = defaultdict(set)
+        """Return a shortener for the paths of `samples`, whose roots are the directories of their sources."""
+        paths = defaultdict(set)
         for sample in samples:
-            directories[sample.source].add(sample.path.parent)
-        return cls(root for source in directories for root in _find_roots(source, directories[source]))
+            paths[sample.source].add(sample.path)
+        roots = (root for source in paths for root in _find_roots(source, {path.parent for path in paths[source]}))
+        return cls(roots, set().union(*paths.values()), paths)
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[PathLike]) -> PathShortener:
+        """Return a shortener for `paths` as a user typed them, which belong to no source."""
+        return cls(paths=(make_absolute(Path(path)) for path in paths))
 
     def shorten_path(self, path: PathLike) -> str:
-        """Return `path` relative to its root, or its name if it has none or is missing. A relative path is kept."""
-        pure_path = PurePath(path)
-        if not pure_path.is_absolute():
-            return self.shorten_text(str(path))
-        if not Path(path).exists():  # It may be a table's cell: a URL, or a path from another computer.
+        """Return `path` relative to its root, or its name if it has none. A relative `path` is resolved first."""
+        absolute = make_absolute(Path(path))
+        if not absolute.exists():  # It may be a table's cell: a URL, or a path from another computer.
             return re.split(_SEPARATOR, str(path))[-1]
-        root = next((parent for parent in pure_path.parents if parent in self._roots), pure_path.parent)
-        return pure_path.relative_to(root).as_posix()
+        parts = self._get_relative_parts(absolute)
+        namesakes = self._paths_by_name[absolute.name] - {absolute}
+        lookalikes = [other for other in namesakes if self._get_relative_parts(other) == parts]
+        while any(other.parts[-len(parts) :] == parts for other in lookalikes):
+            parts = absolute.parts[-len(parts) - 1 :]
+        return _replace_user_names(PurePath(*parts).as_posix(), self._aliases)
 
     def shorten_text(self, text: str) -> str:
-        """Return `text` with each absolute path in it shortened, and only the file name of a missing image."""
-        return self._pattern.sub("", _MISSING_IMAGE_DIRECTORY.sub("", text))
+        """Return `text` without the outer directories of its paths, and with only the file name of a missing image."""
+        text = self._pattern.sub("", _MISSING_IMAGE_DIRECTORY.sub("", text))
+        return self._source_pattern.sub(lambda match: self._source_aliases[match[0]], text)
+
+    def _get_relative_parts(self, path: Path) -> tuple[str, ...]:
+        """Return the parts of `path` below its root, or its name alone if they include a user's directory."""
+        parts = path.relative_to(next((each for each in path.parents if each in self._roots), path.parent)).parts
+        return parts[-1:] if _find_user_indices(parts[:-1]) else parts
+
+
+def name_directories(directories: Sequence[Path]) -> list[str]:
+    """Return the shortest unique suffix of each of the absolute `directories`, with an alias for each user's name."""
+    aliases = _create_user_aliases(directories)
+    return [_replace_user_names(suffix, aliases) for suffix in make_unique_suffixes(directories)]
+
+
+def _find_user_indices(parts: Sequence[str]) -> list[int]:
+    """Return the indices of the `parts` that follow `home` or `Users`, or are this user's name, unless it is root."""
+    own_names = {Path.home().name} - {"root"}
+    previous_parts = ("", *parts)
+    return [index for index, part in enumerate(parts) if part in own_names or previous_parts[index] in _HOME_PARENTS]
+
+
+def _create_user_aliases(directories: Iterable[PurePath]) -> dict[str, str]:
+    """Return user1, user2 and so on, by the name of each user in `directories`."""
+    names = {each.parts[index] for each in directories for index in _find_user_indices(each.parts)}
+    return {name: f"user{number}" for number, name in enumerate(sorted(names), 1)}
+
+
+def _replace_user_names(suffix: str, aliases: dict[str, str]) -> str:
+    """Return `suffix`, one POSIX path or several joined by "+", with each part that is in `aliases` replaced."""
+    return "".join(aliases.get(part, part) for part in re.split(r"([/+])", suffix))
 
 
 def _find_roots(source: str, directories: set[Path]) -> set[Path]:
-    """Return the source's directory, or that of its table. For an archive or a download, the common directory."""
-    roots, others = set(), []
+    """Return the source's directory, or that of its table, for those of `directories` that are inside it."""
+    roots = set()
     for directory in filter(Path.is_absolute, directories):
         locations = (parent / source for parent in (directory, *directory.parents) if source)
-        location = next((path for path in locations if directory.is_relative_to(path) or path.is_file()), None)
-        if location:
+        if location := next((path for path in locations if directory.is_relative_to(path) or path.is_file()), None):
             roots.add(location if directory.is_relative_to(location) else location.parent)
-        else:
-            others.append(directory)
-    for anchor in {directory.anchor for directory in others}:
-        roots.add(Path(os.path.commonpath([directory for directory in others if directory.anchor == anchor])))
     return roots
 
 
@@ -71,7 +127,22 @@ def _contains_homes(directory: Path) -> bool:
     return not directory.name or directory.name in _HOME_PARENTS or directory in Path.home().parents
 
 
-def _build_alternation(directories: Iterable[Path]) -> str:
-    """Return a pattern for any of `directories` with its trailing separator, longest first."""
-    names = sorted(map(str, directories), key=len, reverse=True)
-    return "|".join(re.escape(name) + _SEPARATOR for name in names) or "(?!)"
+def _list_spellings(directory: Path) -> Iterator[str]:
+    """Yield `directory` as an absolute path, and as it is typed from outside the working directory or from ~."""
+    yield str(directory)
+    with suppress(ValueError):  # It is on another drive.
+        parts = PurePath(relative := os.path.relpath(directory)).parts
+        if os.pardir in parts[:1] or _find_user_indices(parts):
+            yield relative
+    if directory.is_relative_to(Path.home()):
+        yield str("~" / directory.relative_to(Path.home()))
+
+
+def _build_directory_pattern(directories: Iterable[Path]) -> str:
+    """Return a pattern for any spelling of any of `directories`, with its trailing separator."""
+    return _build_alternation(name for each in directories for name in _list_spellings(each)) + _SEPARATOR
+
+
+def _build_alternation(names: Iterable[str]) -> str:
+    """Return a pattern for any of `names`, longest first."""
+    return f"(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})"

@@ -6,7 +6,6 @@
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from plantkeras.measurement.record import MEASURED_FIELDS, Measurement
@@ -52,7 +51,7 @@ def create_measurement_columns(*, has_files: bool, per_leaf: bool) -> Columns:
 
 
 class ResultList[T](list[T]):
-    """A list that renders as an HTML table. An absolute path is shown as its file name.
+    """A list that renders as an HTML table. It shows paths as the reports do.
 
     Attributes:
         survey: The `SurveyOutput` of a call with a table or with a table for `out`, or else None.
@@ -71,7 +70,17 @@ class ResultList[T](list[T]):
         return self.survey.groups.as_dicts() if self.survey and self.survey.groups else []
 
     def _format_html(self, columns: Columns) -> str:
-        columns = {"Image": _format_name, **columns, "Status": attrgetter("status"), "": attrgetter("reason")}
+        from plantkeras.reports.paths import PathShortener
+
+        paths = PathShortener.from_paths(path for each in self if (path := attrgetter("path")(each)))
+        columns = {
+            "Image": lambda each: format_leaf_name(
+                each.path and paths.shorten_path(each.path), getattr(each, "leaf_index", None)
+            ),
+            **columns,
+            "Status": attrgetter("status"),
+            "": lambda each: each.reason and paths.shorten_text(each.reason),
+        }
         groups = self.survey and self.survey.groups
         table = _format_table(columns, ([get_cell(each) for get_cell in columns.values()] for each in self))
         return (_format_table(groups.header, groups.rows) if groups else "") + table
@@ -98,12 +107,6 @@ class MeasurementList(ResultList[Measurement]):
 
 def _format_percent_diseased(result: Prediction | Measurement) -> str | None:
     return None if result.percent_diseased is None else f"{result.percent_diseased:.1f}%"
-
-
-def _format_name(result: Prediction | Measurement) -> str | None:
-    path = Path(result.path).name if result.path and Path(result.path).is_absolute() else result.path
-    leaf_index = getattr(result, "leaf_index", None)
-    return path if leaf_index is None else format_leaf_name(path, leaf_index)
 
 
 def _format_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:

@@ -11,21 +11,30 @@ from numpy.typing import NDArray
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import compute_reliability
 from plantkeras.evaluation.segmentation import MaskScore
-from plantkeras.reports.chart_style import GRAY, GREEN, ORANGE, chart, format_axis_label
+from plantkeras.reports.chart_style import (
+    GRAY,
+    GREEN,
+    NARROW_WIDTH,
+    ORANGE,
+    chart,
+    format_axis_label,
+    format_narrow_label,
+    responsive_chart,
+)
 
-MAX_MATRIX_CLASSES = 40
-MAX_FILTERS = 24
+MAX_MATRIX_CLASSES, MAX_NARROW_MATRIX_CLASSES = 40, 6
+MAX_FILTERS, MAX_NARROW_FILTERS = 24, 8
 MAX_SNAPSHOTS = 6
 _CHARACTERS_PER_INCH = 11
 
 
-@chart
-def plot_learning_curves(figure: Figure, history: Sequence[dict[str, float]]) -> None:
+@responsive_chart
+def plot_learning_curves(figure: Figure, is_narrow: bool, history: Sequence[dict[str, float]]) -> None:
     """Plot loss and accuracy by epoch from `history`, the rows of history.csv."""
-    figure.set_size_inches(10.5, 3)
+    figure.set_size_inches((NARROW_WIDTH, 4.6) if is_narrow else (9, 2.8))
     epochs = [row["epoch"] for row in history]
     marker = "o" if len(history) < 20 else ""
-    loss, accuracy = figure.subplots(1, 2, gridspec_kw={"wspace": 0.3})
+    loss, accuracy = figure.subplots(*((2, 1) if is_narrow else (1, 2)), gridspec_kw={"wspace": 0.3, "hspace": 0.35})
     for axes, key in (loss, "loss"), (accuracy, "accuracy"):
         for column, name, color in (key, "Training", GREEN), (f"val_{key}", "Validation", ORANGE):
             if column in history[0]:
@@ -39,18 +48,22 @@ def plot_learning_curves(figure: Figure, history: Sequence[dict[str, float]]) ->
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-@chart
-def plot_confusion_matrix(figure: Figure, classes: Sequence[str], counts: NDArray[np.integer]) -> None:
-    """Plot `counts` of shape (classes, classes), limited to the `MAX_MATRIX_CLASSES` classes with the most errors."""
+@responsive_chart
+def plot_confusion_matrix(figure: Figure, is_narrow: bool, classes: Sequence[str], counts: NDArray[np.integer]) -> None:
+    """Plot `counts` of shape (classes, classes), limited to the classes with the most errors."""
     fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     errors = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-errors, kind="stable")[:MAX_MATRIX_CLASSES])
+    shown = np.sort(
+        np.argsort(-errors, kind="stable")[: MAX_NARROW_MATRIX_CLASSES if is_narrow else MAX_MATRIX_CLASSES]
+    )
     counts, fractions = counts[np.ix_(shown, shown)], fractions[np.ix_(shown, shown)]
 
-    side = min(6.8, 1 + 0.5 * shown.size)
-    font_size = 10 if shown.size <= 12 else 7.5
+    side = min(2.3 if is_narrow else 6.2, 1 + 0.5 * shown.size)
+    font_size = 8 if is_narrow or shown.size > 12 else 10
     figure.set_size_inches(side, side)
     axes = figure.add_axes((0, 0, 1, 1), xlabel="Prediction", ylabel="Label")
+    if shown.size < len(classes):
+        axes.set_title(f"The {shown.size} classes with the most errors", size=9)
     # Correct predictions are green and errors brown. The square root keeps rare errors visible.
     shade = np.sqrt(fractions) * np.where(np.eye(shown.size), 1, -1)
     axes.imshow(shade, cmap="BrBG", vmin=-1.2, vmax=1.2, interpolation="none")
@@ -63,7 +76,8 @@ def plot_confusion_matrix(figure: Figure, classes: Sequence[str], counts: NDArra
     if max(map(len, row_names)) * shown.size > _CHARACTERS_PER_INCH * side:  # The names would overlap, so number them.
         column_names = [str(index + 1) for index in shown]
         row_names = [f"{name}  ({number})" for name, number in zip(row_names, column_names, strict=True)]
-    axes.set_xticks(range(shown.size), column_names, size=min(font_size, 9))
+    row_names = list(map(format_narrow_label, row_names)) if is_narrow else row_names
+    axes.set_xticks(range(shown.size), column_names, size=min(font_size, 9) if shown.size <= 30 else 7)
     axes.set_yticks(range(shown.size), row_names, size=font_size)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -78,7 +92,7 @@ def plot_reliability(figure: Figure, predictions: LabeledPredictions) -> None:
     areas = 15 + 200 * bins.counts / bins.counts.sum()
     axes.scatter(bins.confidence, bins.accuracy, areas, color=GREEN, clip_on=False, zorder=3)
     for confidence, accuracy, count in zip(*bins, strict=True):
-        axes.annotate(f"{count:,}", (confidence, accuracy), (0, 10), textcoords="offset points", ha="center", size=7)
+        axes.annotate(f"{count:,}", (confidence, accuracy), (0, 10), textcoords="offset points", ha="center", size=8)
     axes.set_ylim(0, 1)
 
 
@@ -97,11 +111,11 @@ def plot_coverage(figure: Figure, predictions: LabeledPredictions) -> None:
     _set_accuracy_limits(axes)
 
 
-@chart
-def plot_filters(figure: Figure, kernels: NDArray[np.floating]) -> None:
+@responsive_chart
+def plot_filters(figure: Figure, is_narrow: bool, kernels: NDArray[np.floating]) -> None:
     """Plot the first convolution's `kernels`, of shape (snapshots, height, width, channels, filters)."""
     epochs = np.unique(np.linspace(0, len(kernels) - 1, MAX_SNAPSHOTS).round().astype(int))
-    tiles = kernels[epochs, ..., :MAX_FILTERS].astype(np.float32)
+    tiles = kernels[epochs, ..., : MAX_NARROW_FILTERS if is_narrow else MAX_FILTERS].astype(np.float32)
     # All snapshots of a filter share one scale, so that changes in magnitude are visible.
     tiles = 0.5 + 0.5 * tiles / np.maximum(abs(tiles).max(axis=(0, 1, 2, 3)), 1e-12)
     tiles = np.pad(tiles, [(0, 0), (0, 1), (0, 1), (0, 0), (0, 0)], constant_values=1)
@@ -145,7 +159,7 @@ def plot_percent_agreement(figure: Figure, scores: Sequence[MaskScore]) -> None:
 
 
 def _add_percent_axes(figure: Figure, xlabel: str, ylabel: str) -> Axes:
-    figure.set_size_inches(4.5, 3.4)
+    figure.set_size_inches(NARROW_WIDTH, 3.1)
     axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel, xlim=(0, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

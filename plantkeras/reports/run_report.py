@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import Metrics
 from plantkeras.predictions import Prediction
 from plantkeras.reports import run_charts
+from plantkeras.reports.findings import Findings
 from plantkeras.reports.html_pages import encode_sample_thumbnail, write_page
 from plantkeras.reports.paths import PathShortener
 from plantkeras.reports.segmentation_results import SegmentationResults
 from plantkeras.reports.small_sources import list_small_source_limits
-from plantkeras.reports.text import format_small_class_warning
+from plantkeras.reports.text import has_separate_grades
 from plantkeras.utils.parallel import map_in_threads
 
 MAX_EXAMPLES = 8
@@ -34,13 +34,13 @@ def write_report(
     title: str,
     test: LabeledPredictions,
     metrics: Metrics,
+    findings: Findings,
     thresholds: Mapping[str, float] = {},
     cross_validation: Metrics | None = None,
     small_sources: Mapping[str, Metrics] = {},
     held_out: LabeledPredictions | None = None,
     history: Sequence[dict[str, float]] = (),
     recipe: dict[str, Any] | None = None,
-    findings: Sequence[str] = (),
     skipped: Sequence[dict[str, str]] = (),
     filters: NDArray[np.floating] | None = None,
     segmentation: SegmentationResults | None = None,
@@ -53,13 +53,13 @@ def write_report(
         title: The page's heading.
         test: The predictions on the test split.
         metrics: The metrics of `test`.
+        findings: What is known about the data.
         thresholds: The threshold of each label of a multi-label model.
         cross_validation: The metrics of `train --folds`.
         small_sources: The out-of-fold metrics of each small source.
-        held_out: Predictions outside the test split, by a model not trained on them. They reveal suspect labels.
+        held_out: Predictions outside the test split, which reveal suspect labels.
         history: The rows of history.csv.
         recipe: The recipe, as config.json stores it.
-        findings: Warnings about the data.
         skipped: The `path` and `reason` of each excluded sample.
         filters: The first convolution's kernels, shape (snapshots, height, width, channels, filters).
         segmentation: The results on the test masks.
@@ -67,10 +67,9 @@ def write_report(
     charts = {"reliability": run_charts.plot_reliability(test), "coverage": run_charts.plot_coverage(test)}
     if "confusion" in metrics:
         charts["confusion"] = run_charts.plot_confusion_matrix(test.classes, np.array(metrics["confusion"]))
-    # With grades alone, the classes are the grades.
-    if (severity := metrics.get("severity")) and severity["grades"] != test.classes:
-        grade_confusion = np.array(severity["confusion"])
-        charts["severity_confusion"] = run_charts.plot_confusion_matrix(severity["grades"], grade_confusion)
+    if has_separate_grades(metrics):
+        grades, counts = metrics["severity"]["grades"], np.array(metrics["severity"]["confusion"])
+        charts["severity_confusion"] = run_charts.plot_confusion_matrix(grades, counts)
     if len(history) > 1:
         charts["curves"] = run_charts.plot_learning_curves(history)
     if filters is not None:
@@ -81,28 +80,27 @@ def write_report(
     examples, errors = _select_examples(test.samples), _rank_errors(test)[:MAX_ERRORS]
     suspects = _rank_errors(held_out.select(held_out.confidence >= SUSPECT_CONFIDENCE)) if held_out else []
     shown = list({*examples, *(sample for sample, _ in errors + suspects[:MAX_ERRORS])})
+    samples = chain(test.samples, *(each.samples for each in (held_out, segmentation) if each))
     write_page(
         page,
         "run_report.html",
         title=title,
-        paths=PathShortener.from_samples([*test.samples, *(held_out.samples if held_out else [])]),
+        paths=PathShortener.from_samples(samples),
         thumbnails=dict(zip(shown, map_in_threads(encode_sample_thumbnail, shown), strict=True)),
         metrics=metrics,
-        level=CONFIDENCE_LEVEL,
         majority_accuracy=max(Counter(sample.label for sample in test.samples).values()) / len(test.samples),
         is_multilabel=test.is_multilabel,
         thresholds=thresholds,
         cross_validation=cross_validation,
         small_sources=small_sources,
         small_source_limits=list_small_source_limits(small_sources),
-        small_class_warning=format_small_class_warning(metrics),
         examples=examples,
         findings=findings,
         charts=charts,
-        max_matrix_classes=run_charts.MAX_MATRIX_CLASSES,
         confusions=_rank_confusions(test),
         errors=errors,
-        suspects=suspects[:MAX_ERRORS] if held_out else None,
+        suspects=suspects[:MAX_ERRORS],
+        held_out_count=len(held_out.samples) if held_out else 0,
         suspect_count=len(suspects),
         suspect_confidence=SUSPECT_CONFIDENCE,
         recipe=recipe or {},

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.segmentation import MaskScore, compute_iou, compute_segmentation_metrics
 from plantkeras.predictions import STATUSES
+from plantkeras.reports.findings import Findings
 from plantkeras.reports.html_pages import write_page
 from plantkeras.reports.paths import PathShortener
 from plantkeras.runs import Run
@@ -53,6 +54,10 @@ class SegmentationResults:
 
         write_csv(path, COLUMNS, map(list_cells, self.scores))
 
+    @property
+    def samples(self) -> list[Sample]:
+        return [score.sample for score in self.scores]
+
     def build_section(self, charts_directory: Path) -> dict[str, Any]:
         """Write the chart to `charts_directory`, and return what segmentation_section.html shows."""
         from plantkeras.reports.run_charts import plot_percent_agreement  # Imports matplotlib, which is slow.
@@ -61,13 +66,13 @@ class SegmentationResults:
         chart.save(charts_directory, "percent_diseased")
         return {"metrics": compute_segmentation_metrics(self.scores), "chart": chart, "worst": self.worst}
 
-    def write_report(self, files: Run, title: str, findings: Sequence[str], skipped: Sequence[dict[str, str]]) -> None:
+    def write_report(self, files: Run, title: str, findings: Findings, skipped: Sequence[dict[str, str]]) -> None:
         """Write the report of a test that has masks and no labels to the directory `files`."""
         write_page(
             files.report_file,
             "segmentation_report.html",
             title=title,
-            paths=PathShortener.from_samples([score.sample for score in self.scores]),
+            paths=PathShortener.from_samples(self.samples),
             segmentation=self.build_section(files.charts),
             statuses=self.extend_metrics(None)["statuses"],
             findings=findings,

@@ -76,6 +76,5 @@ class MultilabelTask(Task):
         )
 
     def list_explained_scores(self, prediction: Prediction) -> dict[str, NDArray[np.float32]]:
-        """Return the logit of each predicted label, or of the most probable label if none is predicted."""
-        labels = prediction.labels or [max(self.classes, key=prediction.probabilities.__getitem__)]
-        return {label: np.equal(self.classes, label).astype(np.float32) for label in labels}
+        """Return the logit of each predicted label."""
+        return {label: np.equal(self.classes, label).astype(np.float32) for label in prediction.labels or ()}

@@ -78,8 +78,8 @@ class SeverityTask(Task):
         return replace(prediction, severity=grade, severity_probabilities=probabilities)
 
     def list_explained_scores(self, prediction: Prediction) -> dict[str, NDArray[np.float32]]:
-        """Return the sum of the logits, which grows with the grade."""
-        return {"severity": np.ones(self.logit_count, np.float32)}
+        """Return the sum of the logits, which grows with the grade, and so cannot explain the lowest."""
+        return {} if prediction.severity == self.classes[0] else {"severity": np.ones(self.logit_count, np.float32)}
 
     def compute_metrics(self, predictions: LabeledPredictions) -> dict[str, Any]:
         return super().compute_metrics(predictions) | compute_severity_metrics(predictions, self.classes)

@@ -23,7 +23,6 @@ from plantkeras.leakage.training_data import write_training_data
 from plantkeras.models.factory import build_inference_model, extract_head
 from plantkeras.models.mask_decoder import add_decoder_to_head, add_decoder_to_model
 from plantkeras.recipes import Recipe
-from plantkeras.reports.calibration_text import format_calibration
 from plantkeras.reports.model_card import render_model_card
 from plantkeras.reports.run_report import write_report
 from plantkeras.runs import FORMAT, Run
@@ -119,7 +118,7 @@ def write_results_and_config(
     config["records"] = list(map(str, list_record_directories(dataset.manifest.samples)))
     config["versions"] = {name: version(name) for name in LIBRARIES}
     with write_atomically(run.model_card_file) as partial:
-        partial.write_text(render_model_card(run, config, date.today(), dataset.audit_findings), encoding="utf-8")
+        partial.write_text(render_model_card(run, config, date.today(), dataset.findings), encoding="utf-8")
     write_json(run.config_file, config)
 
 
@@ -163,7 +162,7 @@ def _write_classifier_results(
         held_out=result.training or result.held_out,
         history=result.history,
         recipe=dataset.get_plan(recipe)["recipe"],
-        findings=[*dataset.findings, format_calibration(result.risk, recipe.max_error, result.target_sources)],
+        findings=dataset.findings,
         skipped=skipped,
         filters=result.filters,
         segmentation=scores.segmentation,

@@ -12,13 +12,13 @@ from plantkeras.evaluation.severity_metrics import select_grades
 from plantkeras.evaluation.significance import compare_all_pairs
 from plantkeras.predictions import Prediction
 from plantkeras.reports.comparison import Comparison, describe_mismatch, describe_test_overlap
+from plantkeras.reports.paths import name_directories
 from plantkeras.reports.segmentation_comparison import SegmentationComparison
 from plantkeras.runs import Run
 from plantkeras.tasks import restore_task
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.csv_io import read_csv
 from plantkeras.utils.files import PathLike, check_output_path
-from plantkeras.utils.text import make_unique_suffixes
 
 FOLDS_NOTE = "Every run was cross-validated, so these figures are from all of their out-of-fold predictions."
 
@@ -40,7 +40,7 @@ def compare(runs: Iterable[PathLike], *, out: PathLike | None = None) -> Compari
     if len(opened) < 2:
         raise InputError("compare needs two or more different runs. Give the directories that `train` wrote.")
     output_directory = None if out is None else check_output_path(out)
-    named = dict(zip(make_unique_suffixes(list(opened)), opened.values(), strict=True))
+    named = dict(zip(name_directories(list(opened)), opened.values(), strict=True))
     masked = {name: run for name, run in named.items() if run.mask_scores_file.is_file()}
     segmentation = SegmentationComparison.from_runs(masked) if masked else None
     if segmentation and (unlabeled := [name for name, run in masked.items() if not restore_task(run.config).classes]):

@@ -18,7 +18,8 @@ from plantkeras.leakage.split_migration import compute_data_hash, recover_earlie
 from plantkeras.leakage.training_data import TrainingData, exclude_leaked_samples, find_prior_splits, read_training_data
 from plantkeras.recipes import Recipe
 from plantkeras.recipes.mask_support import require_mask_support
-from plantkeras.reports.audit_text import format_audit_summary, list_findings, list_unchecked
+from plantkeras.reports.audit_text import format_audit_summary, list_data_findings, list_shortcuts
+from plantkeras.reports.findings import Findings, describe_independence
 from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources
@@ -33,8 +34,7 @@ class Dataset:
 
     Attributes:
         manifest: Every sample, with its group and split.
-        findings: Warnings about the data, for the report.
-        audit_findings: The audit's summary and findings, which name no file, for the model card.
+        findings: What the report and the model card say about the data.
         inherited: The training and validation samples of the runs in `init_from`.
         inherited_groups: The groups of `manifest` that those samples are related to.
         training_data: The training and validation samples with their fingerprints, including `inherited`.
@@ -43,8 +43,7 @@ class Dataset:
     """
 
     manifest: Manifest
-    findings: list[str]
-    audit_findings: list[str]
+    findings: Findings
     inherited: list[Sample]
     inherited_groups: set[str]
     training_data: TrainingData
@@ -88,11 +87,12 @@ def read_dataset(
     ungrouped, fingerprints = fingerprint_sources(source, options, segmented=segmented)
     inherited = read_training_data(earlier_runs, fingerprints)
 
-    inherited_groups = set[str]()
+    inherited_groups, prior_messages = set[str](), list[str]()
 
     def split_manifest(unsplit: Manifest, train_sources: Set[str] = frozenset()) -> Manifest:
         prior_splits, messages = find_prior_splits(unsplit, fingerprints, inherited, options)
         inherited_groups.update(prior_splits)
+        prior_messages[:] = messages
         unsplit = replace(unsplit, messages=[*unsplit.messages, *messages])
         if options.masks is not None:
             unsplit = replace(unsplit, samples=[each for each in unsplit.samples if each.label or each.excluded])
@@ -141,12 +141,13 @@ def read_dataset(
         log_info(f"Split of the masks: {len(masked) - test_count:,} train, {test_count:,} test.")
         samples += [sample for sample in masked if manifest.classes and not sample.label and sample.split == "train"]
     training_data = TrainingData(samples, {**inherited.fingerprints, **fingerprints})
-    findings = [*manifest.messages, *list_unchecked(audit), *list_findings(audit)]
-    audit_findings = [format_audit_summary(audit), *list_findings(audit)]
+    test_samples = [*manifest.get_split("test"), *Manifest(masked).get_split("test")]
+    independence = describe_independence(test_samples, samples, prior_messages)
+    audit_lines = [format_audit_summary(audit), *list_data_findings(audit)]
+    findings = Findings(independence, list_shortcuts(audit), audit_lines, manifest.messages)
     return Dataset(
         manifest,
         findings,
-        audit_findings,
         inherited.samples,
         inherited_groups,
         training_data,

@@ -1,5 +1,6 @@
-"""`plantkeras evaluate`: a model's metrics on labeled images that it was not trained on."""
+"""`plantkeras evaluate`: a model's metrics on labeled images, without those that its run was trained on."""
 
+import filecmp
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from plantkeras.errors import InputError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.leakage import training_data
 from plantkeras.reports.evaluation_report import Evaluation
+from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, describe_independence
 from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources, load_dataset
@@ -29,10 +31,11 @@ UNKNOWN_LABEL = "the model does not know its label"
 def evaluate(
     model: PathLike, source: Sources | None = None, *, out: PathLike | None = None, **source_options: Any
 ) -> Evaluation:
-    """Score a model, excluding samples that it was trained on and samples whose label is not among its classes.
+    """Score a model, excluding samples that its run was trained on and samples whose label is not among its classes.
 
     Args:
-        model: A run directory, or a .onnx or .tflite file.
+        model: A run directory, or a .onnx or .tflite file. The training samples of a file outside its run are
+            unknown, and the result says so.
         source: The data: its test split if it has one, else all of it. The default is the run's test split.
         out: A new directory for the metrics, predictions and report.
         **source_options: How to read `source`, such as `rename={"old": "new"}` or `masks="masks/"`.
@@ -43,17 +46,17 @@ def evaluate(
     output_directory = None if out is None else check_output_path(out)
     with suppress_native_logs():
         predictor = Predictor(model)
-        run = predictor.run or _find_parent_run(Path(model))
+        run = predictor.run or _find_parent_run(Path(model).expanduser())
         options = SourceOptions(**source_options)
         if options.masks is not None:
             predictor.require_decoder()
         if source is not None:
-            manifest = _load_test_samples(source, options, predictor, run)
+            manifest, prior_messages = _load_test_samples(source, options, predictor, run)
             require_valid_masks(masked := manifest.masked_samples)
         elif flags := _list_source_flags(options):
             raise InputError(f"{flags[0]} needs a SOURCE. Omit it to score the run's test split.")
         elif run:
-            manifest = Manifest(read_run_manifest(run).get_split("test"))
+            manifest, prior_messages = Manifest(read_run_manifest(run).get_split("test")), []
             masked = read_masked_samples(run.masks_file, "test")
         else:
             raise InputError(f"{model} has no test images of its own. Give a SOURCE to score it on.")
@@ -63,13 +66,24 @@ def evaluate(
         reasons = Counter(sample.excluded for sample in manifest.samples)
         left_out = {"learned_from": reasons[training_data.USED_IN_TRAINING], "unknown_label": reasons[UNKNOWN_LABEL]}
         left_out["unusable"] = len(manifest.skipped) - sum(left_out.values())
-        metrics = scores | {"left_out": left_out, "skipped": manifest.skipped}
+        independence = UNKNOWN_TRAINING_DATA
+        if run:
+            training_samples = training_data.read_training_samples(run)
+            independence = describe_independence(
+                [*manifest.included_samples, *masked], training_samples, prior_messages
+            )
+        metrics = scores | {
+            "left_out": left_out,
+            "unchecked": list(independence.unchecked),
+            "skipped": manifest.skipped,
+        }
         recipe = run.config["recipe"] if run else None
         evaluation = Evaluation(
             Path(model).resolve().name,
             predictions,
             metrics,
-            manifest.messages,
+            [*manifest.messages, *independence.unchecked],
+            independence,
             recipe,
             predictor.thresholds,
             segmentation,
@@ -85,13 +99,22 @@ def _list_source_flags(options: SourceOptions) -> list[str]:
 
 
 def _find_parent_run(model_file: Path) -> Run | None:
-    """Return the finished run whose model.onnx or model.tflite is `model_file`, if there is one."""
-    run = Run(model_file.parent)
-    return Run.open(run) if run.is_finished and model_file in (run.onnx_file, run.litert_file) else None
+    """Return the finished run that contains `model_file`, if its model.onnx or model.tflite has the same content."""
+    for run in map(Run, [*model_file.absolute().parents, *model_file.resolve().parents]):
+        files = (path for path in (run.onnx_file, run.litert_file) if path.is_file())
+        if any(filecmp.cmp(path, model_file, shallow=False) for path in files) and run.is_finished:
+            return Run.open(run)
+    return None
 
 
-def _load_test_samples(source: Sources, options: SourceOptions, predictor: Predictor, run: Run | None) -> Manifest:
-    """Return the samples of `source` to score, with labels spelled as in the model, excluding what `run` trained on."""
+def _load_test_samples(
+    source: Sources, options: SourceOptions, predictor: Predictor, run: Run | None
+) -> tuple[Manifest, list[str]]:
+    """Return the samples of `source` to score, with labels spelled as in the model, excluding what `run` trained on.
+
+    Returns:
+        The manifest, and the messages of its comparison with the training data.
+    """
     task, classes = predictor.task, predictor.classes
     if not classes and options.masks is None:
         raise InputError("the model was trained on masks alone. Give the masks of SOURCE with --masks DIRECTORY.")
@@ -107,24 +130,21 @@ def _load_test_samples(source: Sources, options: SourceOptions, predictor: Predi
     samples = [sample for sample in samples if classes or sample.label_mask_path or sample.excluded]
     manifest = replace(dataset, samples=list(map(_assign_to_test, samples)))
     manifest.messages.extend(_describe_unscored_grades(manifest, predictor.grades))
+    messages = list[str]()
     if run:
         trained_on = training_data.read_training_data([run], fingerprints)
         prior_splits, messages = training_data.find_prior_splits(dataset, fingerprints, trained_on, options)
-        manifest = training_data.exclude_leaked_samples(
-            replace(manifest, messages=manifest.messages + messages), prior_splits
-        )
-    else:
-        manifest.messages.append("A model file does not record its training images, so none of them is left out.")
+        manifest = training_data.exclude_leaked_samples(manifest, prior_splits)
     if options.masks is not None and not manifest.masked_samples:
         manifest.messages.append("No mask is scored: each is outside the test split, or was trained on.")
     if manifest.included_samples:
-        return manifest
+        return manifest, messages
     if classes and dataset.classes and not any(map(task.find_class, dataset.classes)):
         raise InputError(
             f"the model knows none of the labels {quote_names(dataset.classes)}. "
             f"Use --rename OLD=NEW to match them to {quote_names(classes)}."
         )
-    log_manifest_warnings(manifest)
+    log_manifest_warnings(replace(manifest, messages=manifest.messages + messages))
     raise InputError("none of the images can be scored. Give another SOURCE.")
 
 

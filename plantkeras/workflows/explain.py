@@ -36,7 +36,7 @@ def explain(
 ) -> Explanations:
     """Compute a saliency map for the label that `predict` gives each image.
 
-    A multi-label model gets a map for each predicted label, and a model with grades one for the severity.
+    A multi-label model gets a map for each predicted label, and a model with grades one for any grade above the lowest.
     A model that was trained with masks also gets the outlines of the leaf and its lesions.
 
     Args:
@@ -46,7 +46,8 @@ def explain(
         out: A new directory, for a PNG file of each map and a page that shows them all. None writes nothing.
 
     Returns:
-        An explanation for each map. An unreadable image gets the status `error` and no map.
+        An explanation for each map. An image with none of these gets one without a map, and so does an
+        unreadable image, whose status is `error`.
     """
     if method not in LEGENDS:
         raise make_unknown_name_error("method", method, LEGENDS)
@@ -87,6 +88,8 @@ def _explain_predictions(
                 maps.append((subject, method, render_saliency(image, saliency)))
         if predictor.has_decoder:
             maps.append((LESIONS_SUBJECT, "outlines", draw_outlines(image, predictor.segment_image(content)[1])))
+        if not maps:
+            yield Explanation(prediction, previews=(encode_thumbnail_uri(image, PREVIEW_SIDE),))
         for subject, kind, rendered in maps:
             file = _write_png(rendered, directory, path.stem, subject, kind) if directory else None
             previews = tuple(encode_thumbnail_uri(each, PREVIEW_SIDE) for each in (image, rendered))

@@ -38,7 +38,7 @@ def test_each_probe_flags_only_its_own_shortcut():
 def test_unrelated_labels_score_chance(counts):
     chance = 1 / len(counts)
     for probe in run_probes(np.repeat(range(len(counts)), counts)):
-        assert probe == Probe(pytest.approx(chance, rel=0.15, abs=0.02), chance, False)
+        assert probe == Probe(pytest.approx(chance, rel=0.15, abs=0.02), chance, False, is_conclusive=True)
 
 
 def test_probe_names_the_individual_label_or_grade_with_a_shortcut():
@@ -53,7 +53,7 @@ def test_probe_names_the_individual_label_or_grade_with_a_shortcut():
 
 
 def test_constant_size_scores_exactly_chance():
-    assert run_probes([0] * 30 + [1] * 5, widths=[256] * 35)[1] == Probe(0.5, 0.5)
+    assert run_probes([0] * 30 + [1] * 5, widths=[256] * 35)[1] == Probe(0.5, 0.5, is_conclusive=True)
 
 
 def test_shortcut_probe_excludes_neighbors_in_same_group():
@@ -64,7 +64,7 @@ def test_shortcut_probe_excludes_neighbors_in_same_group():
 
 
 def test_small_sample_is_not_flagged():
-    assert run_probes([0, 0, 1, 1], widths=[100, 100, 900, 900])[1] == Probe(1, 0.5, False)
+    assert run_probes([0, 0, 1, 1], widths=[100, 100, 900, 900])[1] == Probe(1, 0.5, False, is_conclusive=False)
 
 
 @pytest.mark.parametrize("labels", [[], [0], [0, 0, 0], [0, 0, 1]])

@@ -1,3 +1,5 @@
+import base64
+import re
 import shutil
 from pathlib import Path
 
@@ -5,8 +7,11 @@ import pytest
 
 import plantkeras
 from plantkeras.datasets.manifest import Sample
-from plantkeras.reports.paths import PathShortener
+from plantkeras.reports.findings import Findings
+from plantkeras.reports.paths import PathShortener, name_directories
+from plantkeras.runs import Run
 from plantkeras.sources import build_manifest
+from tests.synthetic_predictions import make_mask_results
 
 
 @pytest.mark.parametrize(
@@ -16,10 +21,13 @@ from plantkeras.sources import build_manifest
         ("/srv/ann lee/my data is read by train/a.csv.", "my data is read by train/a.csv."),
         ("cannot read '/Users/bob ray/old/a.jpg'", "cannot read 'a.jpg'"),
         (r"not found: C:\Users\bob ray\old\a.jpg", "not found: a.jpg"),
+        ("../home/bob ray/Private/test.csv is the test split", "test.csv is the test split"),
+        ("read ../../bob/Private/a.csv and ~/Private/b.csv", "read a.csv and b.csv"),
+        (r"read mnt\c\Users\bob\a.csv", "read a.csv"),
         ("rust / scab, 1/2 of https://example.com/a/b", "rust / scab, 1/2 of https://example.com/a/b"),
     ],
 )
-def test_shorten_text_changes_only_absolute_paths(text, expected):
+def test_shorten_text_removes_only_outer_directories(text, expected):
     assert PathShortener([Path("/srv/ann lee/my data")]).shorten_text(text) == expected
 
 
@@ -28,32 +36,69 @@ def test_shorten_path_hides_names_of_several_users():
     assert PathShortener.from_samples(samples).shorten_path(samples[0].path) == "a.jpg"
 
 
-def test_only_data_files_contain_absolute_paths(leaves, tiny, tmp_path):
-    root = tmp_path / "ann lee"
-    images = shutil.copytree(leaves, root / "images")
+def test_name_directories_replaces_user_names(monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: Path("/nfs/carol"))
+    directories = ["/home/ann/run", "/mnt/c/Users/bob/run", "/scratch/carol/run", "/srv/field/run", "/home/ann/old"]
+    names = name_directories(list(map(Path, directories)))
+    assert names == ["user1/run", "user2/run", "user3/run", "field/run", "old"]
+
+
+def test_shorten_path_distinguishes_equal_names_in_two_sources(tmp_path):
+    paths = [tmp_path / source / "rust" / "1.jpg" for source in ("lab", "field")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.touch()
+    shortener = PathShortener.from_samples(Sample(path=path, label="rust", source=path.parts[-3]) for path in paths)
+    assert list(map(shortener.shorten_path, paths)) == ["lab/rust/1.jpg", "field/rust/1.jpg"]
+
+
+def decode_charts(page):
+    return "".join(base64.b64decode(svg).decode() for svg in re.findall(r"svg\+xml;base64,([\w+/=]+)", page))
+
+
+def test_no_page_contains_private_path(leaves, tiny, tmp_path, monkeypatch):
+    """Two users on two drives have sources and runs of the same names, which are typed as relative paths."""
+    ann, bob = tmp_path / "mnt" / "c" / "Users" / "ann lee", tmp_path / "home" / "bobray"
+    images = shutil.copytree(leaves, ann / "images", ignore=shutil.ignore_patterns("*[67].jpg"))
+    shutil.copytree(leaves, bob / "images", ignore=shutil.ignore_patterns("*[0-5].jpg"))
+    private = shutil.copytree(leaves, bob / "Private" / "leaves", ignore=shutil.ignore_patterns("*[1-7].jpg"))
     (images / "rust" / "empty.jpg").touch()
     shutil.copy(images / "rust" / "rust-0.jpg", images / "rust" / "duplicate.jpg")
-    rows = [f"{path.relative_to(images)},{path.parent.name}\n" for path in images.glob("*/*.jpg")]
-    (images / "labels.csv").write_text("".join(["path,label\n", *rows, f"{root}/other/missing.jpg,rust\n"]))
-    parent = plantkeras.train("sample", "apple", out=root / "parent", **tiny).path
-    options = {"path_column": "path", "label_column": "label"}
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    rows = [f"{path},{path.parent.name}\n" for path in (*images.glob("*/*.jpg"), *private.glob("*/*.jpg"))]
+    (ann / "test.csv").write_text("".join(["path,label\n", *rows, f"{ann}/Private/missing.jpg,rust\n"]))
+    (tmp_path / "labels.csv").write_text((ann / "test.csv").read_text())
 
-    run = plantkeras.train(images, "apple", out=root / "run", init_from=parent, **tiny, **options)
+    def make_relative(path):
+        return path.relative_to(Path.cwd(), walk_up=True)
+
+    parent = plantkeras.train("sample", "apple", out=make_relative(bob / "run"), **tiny).path
+    sources = [make_relative(user / "images") for user in (ann, bob)]
+    run = plantkeras.train(sources, "apple", out=make_relative(ann / "run"), init_from=parent, **tiny)
+    typed_images = [make_relative(path) for path in (images / "rust" / "empty.jpg", private / "rust" / "rust-0.jpg")]
     results = [
         run,
-        plantkeras.audit(images, out=root / "audit", **options),
-        plantkeras.evaluate(parent, images / "labels.csv", out=root / "evaluation"),
-        plantkeras.explain(run, [images / "rust" / "empty.jpg", images / "rust" / "rust-1.jpg"], out=root / "explain"),
-        plantkeras.compare([parent, run], out=root / "comparison"),
+        plantkeras.audit(sources, out="audit"),
+        plantkeras.audit("../labels.csv", out="table-audit"),
+        plantkeras.evaluate(parent, make_relative(ann / "test.csv"), out="evaluation"),
+        plantkeras.explain(run, typed_images, out="explain"),
+        plantkeras.predict(run, typed_images),
+        plantkeras.measure(typed_images),
+        plantkeras.compare([parent, run], out="comparison"),
     ]
-    pages = [path.read_text() for path in root.rglob("*.html")] + [result._repr_html_() for result in results]
-    assert len(pages) == 13
-    assert not [page for page in pages if str(tmp_path) in page or "ann lee" in page]
-    assert "<td>rust/empty.jpg</td>" in run.report_file.read_text()
-    assert "from the run parent," in run.model_card_file.read_text()
-    assert "<td>parent</td>" in run.report_file.read_text()
-    assert 'title="rust/duplicate.jpg"' in (root / "audit" / "audit.html").read_text()
-    assert str(images / "rust" / "empty.jpg") in run.metrics_file.read_text()
+    mask_results = make_mask_results([*images.glob("rust/rust-*.jpg"), *private.glob("rust/*.jpg")])
+    mask_results.write_report(Run(Path("masks")), "masks", Findings(messages=[f"Read {typed_images[1]}."]), [])
+    pages = [path.read_text() for path in tmp_path.rglob("*.html")] + [result._repr_html_() for result in results]
+    assert len(pages) == 18
+    for page in pages:
+        text = re.sub(r"base64,[\w+/=]+", "", page + decode_charts(page))
+        assert re.findall(rf".*(?:{re.escape(tmp_path.name)}|ann lee|bobray|Private|Users).*", text) == []
+
+    assert ">rust/empty.jpg</td>" in run.report_file.read_text()
+    assert all(text in run.model_card_file.read_text() for text in ("from the run run,", ">user1/images<"))
+    assert "<small>rust/duplicate.jpg</small>" in Path("audit/audit.html").read_text()
+    assert run.metrics["skipped"][0]["path"] == str(images / "rust" / "empty.jpg")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from plantkeras.evaluation.metrics import compute_metrics
 from plantkeras.images.codec import decode_image
+from plantkeras.reports.findings import Findings, Independence
 from plantkeras.reports.html_pages import encode_thumbnail_uri
 from plantkeras.reports.run_report import write_report
 from tests.synthetic_predictions import make_predictions
@@ -16,7 +17,7 @@ from tests.synthetic_predictions import make_predictions
 @pytest.fixture
 def render_report(tmp_path):
     def render(test, title="A run", **arguments):
-        page = tmp_path / "report.html"
+        page, arguments = tmp_path / "report.html", {"findings": Findings(Independence(True, []))} | arguments
         write_report(page, tmp_path / "charts", title=title, test=test, metrics=compute_metrics(test), **arguments)
         return " ".join(page.read_text(encoding="utf-8").split())
 
@@ -37,7 +38,7 @@ def test_report_is_complete_and_self_contained(render_report, tmp_path):
         ),
         history=[{"epoch": epoch, "loss": 1, "accuracy": 0.5, "val_loss": 2, "val_accuracy": 0.4} for epoch in (1, 2)],
         recipe={"name": "fast", "views": ["colour"]},
-        findings=["The background gives the label away."],
+        findings=Findings(messages=["The background gives the label away."]),
         skipped=[{"path": "empty.jpg", "reason": "the file is empty"}],
         filters=np.zeros((2, 3, 3, 3, 5)),
     )
@@ -54,11 +55,45 @@ def test_report_is_complete_and_self_contained(render_report, tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_report_escapes_user_text(render_report, tmp_path):
     classes = ["<script>alert(1)</script>", r"$\oops$ 锈病", "bad\udcff\x01byte", '"><img src=x>']
-    page = render_report(make_predictions(classes, [0, 1, 2, 3], [1, 2, 3, 0]), title=classes[0], findings=classes)
+    page = render_report(
+        make_predictions(classes, [0, 1, 2, 3], [1, 2, 3, 0]),
+        title=classes[0],
+        findings=Findings(Independence(True, classes), classes, classes),
+    )
     assert "<script" not in page
     assert "<img src=x" not in page
     assert "&lt;script&gt;" in page
     assert r"$\oops$ 锈病  (2)" in read_chart_texts(tmp_path / "charts/confusion.svg")
+
+
+def test_report_leads_with_shortcut_then_accuracy_and_most_frequent_confusion(render_report):
+    test = make_predictions(["healthy", "rust", "scab"], [0, 0, 1, 1, 1, 2], [0, 1, 2, 2, 1, 2])
+    findings = Findings(Independence(True, []), shortcuts=["The border predicts it."], messages=["A log line."])
+    page = render_report(test, findings=findings)
+    expected = [
+        "may come from a shortcut.</b> The border predicts it.",
+        "correct on <b>50.0%</b>",
+        "most frequent error is to predict <b>scab</b> for <b>rust</b>, on 2 images.",
+        "<h2>",
+        "A log line.",
+    ]
+    assert sorted(expected, key=page.index) == expected
+    assert "as frequent" not in page
+    assert "1 other confusion is as frequent" in render_report(make_predictions("ab", [0, 1], [1, 0]))
+
+
+def test_report_defines_each_status_beside_its_share(render_report):
+    page = render_report(make_predictions("ab", [0, 1] * 5, [0, 1] * 5, status=[0] * 6 + [1] * 3 + [2]))
+    rows = re.findall(r"<i>(\w+)</i></th> <td[^>]*><b>([\d.]+%)</b></td> <td>\s*The (\w+ \w+ \w+)", page)
+    assert rows == [
+        ("ok", "60.0%", "image is like"),
+        ("uncertain", "30.0%", "confidence is too"),
+        ("unfamiliar", "10.0%", "image is unlike"),
+    ]
+
+
+def test_run_report_gives_only_test_share_of_ok_predictions(fast_run):
+    assert "held-out images" not in fast_run.report_file.read_text(encoding="utf-8")
 
 
 def test_report_shows_placeholder_for_missing_image(render_report):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -102,7 +103,7 @@ def test_given_group_across_splits_counts_as_leak(flawed_source, tmp_path):
     (tmp_path / "table.csv").write_text("\n".join(["path,label,group,split", *rows]))
     result = audit(tmp_path / "table.csv")
     assert ", 1 leak;" in result.summary
-    assert result.unchecked == []
+    assert result.unchecked == ["There are too few classes, or too few groups in a class, to check for shortcuts."]
 
 
 def test_audit_without_out_writes_only_to_cache(flawed_source, tmp_path, monkeypatch):
@@ -150,4 +151,31 @@ def test_audit_counts_individual_labels_and_grades(leaves, tmp_path):
     assert len(content["conflicts"]) == 2
     assert 'has the grade "3"' in content["skipped"][0]["reason"]
     assert "1  none\n        1  grade 0" in str(result)
-    assert "<td>grade 2</td>" in result.page.read_text(encoding="utf-8")
+    assert '<th scope="row">grade 2</th>' in result.page.read_text(encoding="utf-8")
+
+
+def test_audit_page_shows_directory_of_each_copy_and_every_conflicting_grade(leaves, tmp_path):
+    names = [f"plot{index}/leaf.jpg" for index in range(9)]
+    for name in names:
+        (tmp_path / name).parent.mkdir()
+        shutil.copy(leaves / "rust" / "rust-0.jpg", tmp_path / name)
+    rows = [f"{name},rust,{4 if name == names[-1] else 1}" for name in names]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,severity", *rows]))
+    page = audit(tmp_path / "labels.csv", severity_column="severity").page.read_text(encoding="utf-8")
+    captions = re.findall(r"<b>grade (\d)</b>.*?<small>(.*?)</small>", page, re.DOTALL)
+    assert captions[:2] == [("1", names[0]), ("4", names[-1])]
+    assert len({name for _, name in captions}) == len(captions) == 6
+
+
+def test_audit_claims_no_shortcut_only_if_probes_could_find_one(leaves, masked_leaves, tmp_path):
+    masks_only = audit(masked_leaves / "test", masks=masked_leaves / "test" / "masks")
+    assert "No image has a label, so none was checked for shortcuts." in masks_only.unchecked
+    few_images = audit(
+        shutil.copytree(leaves, tmp_path / "images", ignore=shutil.ignore_patterns("*[2-7].jpg")),
+        drop=["rust", "healthy"],
+    )
+    for result in masks_only, few_images:
+        for text in str(result), result.page.read_text(encoding="utf-8"):
+            assert "shortcuts not checked" in text
+            assert "no shortcut found" not in text
+    assert "no shortcut found" in audit(leaves).summary

@@ -11,7 +11,14 @@ from plantkeras.explainability.grad_cam import GradCAM
 from plantkeras.explainability.guided_backprop import GuidedBackprop
 from plantkeras.images.codec import decode_image, resize_image
 from plantkeras.models.loading import load_keras_model
-from plantkeras.reports.explanations import render_gradients, render_heat_map
+from plantkeras.predictions import Prediction
+from plantkeras.reports.explanations import (
+    LESIONS_SUBJECT,
+    Explanation,
+    Explanations,
+    render_gradients,
+    render_heat_map,
+)
 from plantkeras.sources.synthetic import LABELS, draw_leaf
 
 
@@ -63,6 +70,16 @@ def test_heat_map_overlay_changes_only_relevant_region():
     assert (rendered[:, :50] == 100).all()
 
 
+@pytest.mark.parametrize("status", ["ok", "unfamiliar"])
+def test_page_gives_results_only_for_familiar_image(status):
+    results = {"label": "rust", "confidence": 0.912, "probabilities": {"rust": 0.912}, "percent_diseased": 29.5}
+    prediction = Prediction(path="car.jpg", status=status, **results)
+    maps = [Explanation(prediction, None, ("image", "map"), subject) for subject in ("", LESIONS_SUBJECT)]
+    page = Explanations("gradcam", maps)._repr_html_()
+    assert [text in page for text in ("29.5%", "91.2%", "<b>rust</b>")] == [status == "ok"] * 3
+    assert ("No result: unfamiliar" in page) == (status == "unfamiliar")
+
+
 def test_explain_handles_unreadable_images_and_duplicate_names(run, tmp_path):
     images, out = tmp_path / "images", tmp_path / "out"
     for directory in "a", "b&c":
@@ -74,7 +91,7 @@ def test_explain_handles_unreadable_images_and_duplicate_names(run, tmp_path):
     assert "broken.jpg: error (the file is empty)" in str(results)
     page = (out / "explanations.html").read_text(encoding="utf-8")
     assert page.count("<img") == 4
-    assert "b&amp;c" in page
+    assert "b&amp;c/leaf.png" in page
     assert results._repr_html_().strip() in page
 
 

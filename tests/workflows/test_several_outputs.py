@@ -10,6 +10,7 @@ import plantkeras
 from plantkeras.cli import main
 from plantkeras.datasets.manifest import read_samples
 from plantkeras.exporters.formats import FORMATS
+from plantkeras.reports.model_card import render_model_card
 from plantkeras.runs import Run
 from plantkeras.sources import get_sample_trial
 from plantkeras.sources.sample_trial import GRADES
@@ -43,7 +44,8 @@ def test_terminal_and_report_give_grade_error_rate_of_ok_predictions(trial_run, 
     run = Run(shutil.copytree(trial_run, tmp_path / "run"))
     evaluation = plantkeras.evaluate(run, out=tmp_path / "evaluation")
     write_json(run.metrics_file, {"test": evaluation.metrics})
-    assert expected in str(evaluation)
+    for text in str(evaluation), evaluation._repr_html_(), render_model_card(run, run.config):
+        assert expected in text
     for model, text in (run.path, expected), (run.onnx_file, note):
         assert main(["predict", str(model), str(test_samples[0].path)]) == 0
         assert text in capsys.readouterr().err
@@ -105,6 +107,16 @@ def test_each_label_and_the_grade_get_their_own_heat_map(trial_run, test_samples
     results = plantkeras.explain(trial_run, prediction.path, out=tmp_path / "maps").photos
     assert [each.subject for each in results] == [*prediction.labels, "severity"]
     assert len({each.file.read_bytes() for each in results}) == 3
+
+
+def test_leaf_without_predicted_symptom_gets_no_heat_map(trial_run, test_samples, tmp_path):
+    predictions = plantkeras.predict(trial_run, [sample.path for sample in test_samples])
+    healthy = next(each for each in predictions if (each.labels, each.severity) == ([], GRADES[0]))
+    results = plantkeras.explain(trial_run, healthy.path, out=tmp_path / "maps")
+    assert ([each.file for each in results.photos], results.failed) == ([None], False)
+    assert [path.name for path in (tmp_path / "maps").iterdir()] == ["explanations.html"]
+    assert results._repr_html_().count("<img") == 1
+    assert all("no symptom is predicted" in text for text in (str(results), results._repr_html_()))
 
 
 def test_compare_tests_grades_apart(trial_run, tmp_path):
