@@ -33,17 +33,10 @@ def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
     samples = [replace(each, severity=each.label) for each in manifest.samples] if has_only_grades else manifest.samples
     if not (graded := [sample for sample in samples if sample.severity and not sample.excluded]):
         return manifest
-    names = dict.fromkeys(sample.severity for sample in graded)
-    # Beside another range, the date 5-Jan was the range 1-5. Elsewhere it may have been the number 1.5.
-    restored = {name: text for name in names if (text := restore_range(name))} if any(map(is_range, names)) else {}
-    spellings, reasons = {}, _find_ambiguous_fractions(names)
     try:
-        unified = unify_grades(restored.get(sample.severity, sample.severity) for sample in graded)
-        spellings = {name: unified[restored.get(name, name)] for name in names}
+        spellings = read_grade_spellings([sample.severity for sample in graded])
     except GradeOrderError as error:
-        reasons |= {name: reason for name in names if (reason := error.reasons.get(restored.get(name, name)))}
-    if reasons:
-        raise _create_order_error(reasons, graded)
+        raise _create_order_error(error.reasons, graded) from None
     grades = order_grades(spellings.values())
     if len(grades) > MAX_GRADES:
         raise InputError(
@@ -56,12 +49,30 @@ def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
     message = f"Grades, from the lowest: {quote_names(grades, 12)}."
     if ungraded_count := len(manifest.included_samples) - len(graded):
         message += f" No grade is given for {format_count(ungraded_count, 'image')}."
-    if restored:
+    if restored := _restore_ranges(spellings):
         message += (
             f" The dates {quote_names(restored)} are read as the ranges {quote_names(restored.values())}, "
             "which a spreadsheet converts to them."
         )
     return Manifest(samples, [*manifest.messages, message])
+
+
+def read_grade_spellings(cells: Sequence[str]) -> dict[str, str]:
+    """Map each of `cells` to the spelling of its grade. Raise `GradeOrderError` with the reason of each invalid one."""
+    names = dict.fromkeys(cells)
+    restored, reasons = _restore_ranges(names), _find_ambiguous_fractions(names)
+    try:
+        unified = unify_grades(restored.get(cell, cell) for cell in cells)
+    except GradeOrderError as error:
+        reasons |= {name: reason for name in names if (reason := error.reasons.get(restored.get(name, name)))}
+    if reasons:
+        raise GradeOrderError(reasons)
+    return {name: unified[restored.get(name, name)] for name in names}
+
+
+def _restore_ranges(names: Collection[str]) -> dict[str, str]:
+    # Beside another range, the date 5-Jan was the range 1-5. Elsewhere it may have been the number 1.5.
+    return {name: text for name in names if (text := restore_range(name))} if any(map(is_range, names)) else {}
 
 
 def _find_ambiguous_fractions(names: Collection[str]) -> dict[str, str]:
