@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plantkeras.errors import InputError
-from plantkeras.sources.tables import file_formats
+from plantkeras.sources.tables import file_formats, workbooks
 from plantkeras.sources.tables.file_formats import DITTO_MARKS, decode_text, read_sheets
 from plantkeras.utils.number_formats import format_value
 from plantkeras.utils.workbook_io import round_cell
@@ -39,13 +39,15 @@ def read_text(tmp_path):
 def write_sheet_data(tmp_path):
     """A function that writes a workbook whose `sheetData` element holds the XML `rows`, and returns its path."""
 
-    def write_workbook(rows):
+    def write_workbook(rows, trailer=""):
         openpyxl.Workbook().save(template := io.BytesIO())
         with ZipFile(template) as source, ZipFile(tmp_path / "table.xlsx", "w", ZIP_DEFLATED) as archive:
             for name in set(source.namelist()) - {SHEET_MEMBER}:
                 archive.writestr(name, source.read(name).replace(b'fullCalcOnLoad="1"', b""))
             namespace = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
-            archive.writestr(SHEET_MEMBER, f'<worksheet xmlns="{namespace}"><sheetData>{rows}</sheetData></worksheet>')
+            archive.writestr(
+                SHEET_MEMBER, f'<worksheet xmlns="{namespace}"><sheetData>{rows}</sheetData>{trailer}</worksheet>'
+            )
         return tmp_path / "table.xlsx"
 
     return write_workbook
@@ -110,6 +112,17 @@ def test_formulas_give_their_saved_values(write_sheet_data):
     cells = '<c><f>1+1</f><v>2</v></c><c t="str"><f>""</f><v></v></c><c t="e"><f>1/0</f><v>#DIV/0!</v></c>'
     cells += '<c><f t="shared" si="0"/><v>0</v></c><c t="str"><v>NaN</v></c><c t="str"><v>a_x000D_\nb</v></c>'
     assert read_cells(write_sheet_data(f"<row>{cells}</row>")) == [["2", "", "#DIV/0!", "0", "NaN", "a\nb"]]
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 10**6])
+def test_merged_cells_are_found_among_empty_rows_and_extensions(write_sheet_data, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(workbooks, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(workbooks, "_MAX_ROW_BYTES", 300)
+    rows = "<row><c><f>6+1</f><v>7</v></c></row><row><c/><c><v>2</v></c></row>"
+    rows += "".join(f'<row r="{number}" ht="15"/>' for number in range(3, 100))
+    trailer = '<mergeCells><mergeCell ref="A1:A2"/></mergeCells>'
+    trailer += '<extLst><ext uri="u" xmlns:xm="m"><xm:row>1</xm:row><xm:f>A1</xm:f><xm:sqref/></ext></extLst>'
+    assert read_cells(write_sheet_data(rows, trailer)) == [["7"], ["7", "2"]]
 
 
 def test_uncalculated_formulas_are_named(tmp_path):

@@ -20,7 +20,7 @@ _MAX_LISTED_CELLS = 30
 _PREFIX = rb"(?:\w+:)?"
 _CELL_START = re.compile(rb"<%bc[\s/>]" % _PREFIX)
 _MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_FORMULA_END = re.compile(rb"<(?:/%bf>|%bf\s[^<>]*/>)\s*(?:<%bv>([^<]*)<)?" % (_PREFIX, _PREFIX, _PREFIX))
+_FORMULA_END = re.compile(rb"<(?:/%bf>|%bf\s[^<>]*/>)\s*<(?:%bv>([^<]*)<|%bv\s*/>|/%bc>)" % ((_PREFIX,) * 5))
 _NON_FINITE_VALUE = re.compile(rb"v>[+-]?(?i:nan|inf|infinity)<")
 _CELL_TAG = re.compile(rb'(?s).*<%bc[\s>](?:[^<>]*?\br="(?P<name>\w+)")?' % _PREFIX)
 
@@ -84,17 +84,27 @@ def _select_sheets(workbook: Any, title: str | None) -> list[Any]:
     raise make_unknown_name_error("sheet", title, workbook.sheetnames)
 
 
-def _scan_sheet(file: IO[bytes], path: Path, max_cells: int) -> _SheetScan:
-    """Scan the worksheet XML in `file`, a few rows at a time. openpyxl would hold a row of any length in memory."""
-    scan, pending = _SheetScan(), b""
+def _read_row_blocks(file: IO[bytes], path: Path) -> Iterator[bytes]:
+    """Yield the worksheet XML in `file`, in blocks of whole rows. openpyxl would hold a row of any length in memory."""
+    pending = b""
     while chunk := file.read(_CHUNK_BYTES):
-        xml, _, pending = (pending + chunk).rpartition(b"row>")
-        scan.cell_count += len(_CELL_START.findall(xml))
+        pending += chunk
+        last_row_start = max(0, pending.rfind(b"<row "), pending.rfind(b"row>"), pending.rfind(b":row "))
+        yield pending[:last_row_start]
+        pending = pending[last_row_start:]
         if len(pending) > _MAX_ROW_BYTES or len(_CELL_START.findall(pending)) > MAX_SHEET_COLUMNS:
             raise InputError(
                 f"{path} has a row over the limit of {MAX_SHEET_COLUMNS:,} cells or {_MAX_ROW_BYTES // 2**20} MiB. "
                 "Write one row for each image."
             )
+    yield pending
+
+
+def _scan_sheet(file: IO[bytes], path: Path, max_cells: int) -> _SheetScan:
+    scan = _SheetScan()
+    for xml in _read_row_blocks(file, path):
+        scan.merged_ranges += _MERGED_RANGE.findall(xml)
+        scan.cell_count += len(_CELL_START.findall(xml))
         if scan.cell_count > max_cells:
             raise InputError(f"{path} has a sheet over the limit of {max_cells:,} cells. Shorten it.")
         for match in _NON_FINITE_VALUE.finditer(xml):
@@ -108,7 +118,6 @@ def _scan_sheet(file: IO[bytes], path: Path, max_cells: int) -> _SheetScan:
                 scan.has_nonzero_formula = True
             elif not scan.has_nonzero_formula:
                 scan.zero_formula_cells.append(_locate_cell(xml, match.start())[0])
-    scan.merged_ranges = _MERGED_RANGE.findall(pending)
     return scan
 
 
