@@ -28,6 +28,7 @@ MAX_JPEG_PIXELS = 250_000_000
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")
 _SCALE_FLAGS = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
+_STRIP_HEIGHT = 64
 _CORRUPT_REASON = "the image is corrupt or truncated"
 _WARNING_FILTER = ("ignore", None, Warning, re.compile(r"PIL\..+"), 0)
 _pixel_limit_lock = threading.Lock()
@@ -207,6 +208,17 @@ def _decode_with_opencv(data: bytes, scale_flag: int) -> RGBImage:
 
 
 def _decode_with_pillow(image: Image.Image) -> RGBImage:
+    """Decode and close `image`. It is converted in strips, because each conversion copies all of its input."""
+    image.load()
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, _STRIP_HEIGHT):
+        bottom = min(top + _STRIP_HEIGHT, image.height)
+        pixels[top:bottom] = _composite_on_white(image.crop((0, top, image.width, bottom)))
+    image.close()
+    return pixels
+
+
+def _composite_on_white(image: Image.Image) -> RGBImage:
     if not image.has_transparency_data:
         return np.array(image.convert("RGB"))
     rgba = image if image.mode == "RGBA" else image.convert("RGBA")
@@ -218,6 +230,6 @@ def _decode_with_pillow(image: Image.Image) -> RGBImage:
 def apply_orientation(pixels: RGBImage, orientation: int) -> RGBImage:
     if orientation > 4:
         pixels = np.asarray(cv2.transpose(pixels), np.uint8)
-    if flip := (orientation - 1) % 4:
-        pixels = np.asarray(cv2.flip(pixels, {1: 1, 2: -1, 3: 0}[flip]), np.uint8)
+    if flip := (orientation - 1) % 4:  # A transposed copy is flipped in place.
+        pixels = np.asarray(cv2.flip(pixels, {1: 1, 2: -1, 3: 0}[flip], pixels if orientation > 4 else None), np.uint8)
     return pixels
