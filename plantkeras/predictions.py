@@ -19,6 +19,7 @@ class Prediction:
 
     Attributes:
         path: The image's path as provided. None for an array or encoded bytes.
+        page_index: The page of a TIFF file with several, from 0.
         label: The most probable class, or `labels` as text, under every status but `error`. None from a model that
             was trained on masks alone.
         confidence: The probability of `label`. With `labels`, the probability that the whole list is correct.
@@ -33,6 +34,7 @@ class Prediction:
     """
 
     path: str | None = None
+    page_index: int | None = None
     label: str | None = None
     confidence: float | None = None
     status: str
@@ -47,6 +49,7 @@ class Prediction:
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `predict --json` prints."""
         optional = {
+            "page_index": self.page_index,
             "labels": self.labels,
             "severity": self.severity,
             "severity_probabilities": self.severity_probabilities,
@@ -66,7 +69,7 @@ class Prediction:
         label = f"{self.label} {format_confidence(self.confidence)}, " if self.label is not None else ""
         severity = f"severity {self.severity}, " if self.severity not in (None, self.label) else ""
         percent = "" if self.percent_diseased is None else f"{self.percent_diseased:.1f}% diseased, "
-        name = format_leaf_name(self.path, getattr(self, "leaf_index", None))
+        name = format_leaf_name(self.path, getattr(self, "leaf_index", None), self.page_index)
         return f"{name}: {label}{severity}{percent}{self.status}" + (f" ({self.reason})" if self.reason else "")
 
 
@@ -108,6 +111,7 @@ def format_labels(labels: Iterable[str]) -> str:
     return LABEL_SEPARATOR.join(sorted(labels)) or NO_LABELS
 
 
-def format_leaf_name(path: str | None, leaf_index: int | None) -> str:
-    """Return the name of the image at `path`, or of its leaf at `leaf_index`."""
-    return (path or "image") + ("" if leaf_index is None else f", leaf {leaf_index}")
+def format_leaf_name(path: str | None, leaf_index: int | None, page_index: int | None) -> str:
+    """Return the name of the image at `path`, with any `page_index` and `leaf_index`."""
+    page = "" if page_index is None else f", page {page_index}"
+    return (path or "image") + page + ("" if leaf_index is None else f", leaf {leaf_index}")

@@ -201,7 +201,7 @@ def _add_masks(command: argparse.ArgumentParser, summary: str) -> None:
 def _add_table_options(group: Any) -> None:
     group.add_argument("--photos", metavar="DIRECTORY", help="where a table's images are")
     group.add_argument("--sheet", metavar="NAME", help="the workbook's sheet")
-    group.add_argument("--path-column", metavar="NAME", help="the table's column of paths")
+    group.add_argument("--path-column", metavar="NAME", help="the table's column of paths, or several as A,B")
 
 
 def _add_survey_options(command: argparse.ArgumentParser) -> None:
@@ -210,6 +210,7 @@ def _add_survey_options(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--cluster-by", metavar="COLUMN,...", help="the sampling unit within a group (default: an image)"
     )
+    group.add_argument("--boxes", choices=("crop", "ignore"), help="take each row's box (the default), or its image")
     _add_table_options(group)
 
 

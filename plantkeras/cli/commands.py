@@ -18,7 +18,7 @@ from typing import Any
 import plantkeras
 
 EXIT_SUCCESS, EXIT_FAILURE, EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
-_SURVEY_OPTIONS = ("group_by", "cluster_by", "path_column", "sheet")
+_SURVEY_OPTIONS = ("group_by", "cluster_by", "path_column", "sheet", "boxes")
 COLOR_NOTE = "Measuring by color alone, with no model: yellow, brown and red tissue counts as diseased. See --out."
 
 
@@ -75,7 +75,7 @@ def run_predict(options: Namespace) -> int:
 def run_measure(options: Namespace) -> int:
     """Print each measurement as soon as it is ready, and return `EXIT_FAILURE` if any image is unreadable."""
     from plantkeras.reports.prediction_list import create_measurement_columns
-    from plantkeras.workflows.measure import stream_measurements
+    from plantkeras.workflows.measure import open_measurement_stream
 
     keywords = _get_keywords(options, "model", "per_leaf", "out")
     if options.model is None:
@@ -84,7 +84,8 @@ def run_measure(options: Namespace) -> int:
         keywords |= _get_keywords(options, "photos", *_SURVEY_OPTIONS)
         return _print_survey(plantkeras.measure(options.source, **keywords), options)
     columns = create_measurement_columns(has_files=options.out is not None, per_leaf=options.per_leaf)
-    return _print_lines(stream_measurements(options.source, **keywords), options, columns)
+    with open_measurement_stream(options.source, **keywords) as measurements:
+        return _print_lines(measurements, options, columns)
 
 
 def run_explain(options: Namespace) -> int:
@@ -180,9 +181,11 @@ def _print_lines(results: Iterable[Any], options: Namespace, columns: Mapping[st
 
     Args:
         results: Predictions or measurements.
-        options: The parsed `json` and `csv`.
+        options: The parsed `source`, `json` and `csv`.
         columns: For each CSV column, the function that returns a result's cell.
     """
+    from plantkeras.images.inputs import iterate_pages
+    from plantkeras.reports.prediction_list import add_page_column
     from plantkeras.utils.csv_io import stream_csv
 
     statuses = set[str]()
@@ -194,6 +197,7 @@ def _print_lines(results: Iterable[Any], options: Namespace, columns: Mapping[st
             sys.stdout.flush()
 
     if options.csv:
+        columns = add_page_column(columns, iterate_pages(options.source))
         rows = ([get_cell(result) for get_cell in columns.values()] for result in stream_results())
         stream_csv(sys.stdout, list(columns), rows)
     else:

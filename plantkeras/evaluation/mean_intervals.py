@@ -7,14 +7,18 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Indices
 
 _TOLERANCE = 1e-9
+_TAIL_SHIFT = 1.5
+"""Divided by the sample size, the fraction of the distance to a limit that the pseudo-group moves. It is chosen by
+simulation, for nominal coverage of gamma, beta, log-normal and zero-inflated values from 3 to 100 groups."""
 
 
 def compute_mean_interval(values: NDArray[np.float64], groups: Indices, limits: tuple[float, float]) -> list[float]:
     """Return the lower and upper bound of the mean of `values`, at `CONFIDENCE_LEVEL`.
 
     Like `compute_confidence_interval`, each bound is a beta quantile after adding one pseudo-group. Its mean is that
-    of the most extreme group, by analogy with Fay and Feuer's gamma interval: at the limit of 100%, it would dominate
-    the interval of a few percent. It is at the limit only where the groups' means are all equal.
+    of the most extreme group, by analogy with Fay and Feuer's gamma interval, moved toward the limit, because a small
+    sample often misses the tail of a skewed population. At the limit itself, it would dominate the interval of a few
+    percent. It is there only where the groups' means are all equal.
 
     Args:
         values: The value of each observation, shape (n,), n > 0.
@@ -26,7 +30,9 @@ def compute_mean_interval(values: NDArray[np.float64], groups: Indices, limits: 
     if sizes.size == 1 or low == high:
         return [low, high]
     means = np.bincount(groups, (values - low) / (high - low)) / sizes
-    extremes = (means.min(), means.max()) if np.ptp(means) > _TOLERANCE else (0, 1)
+    # The effective sample size lies between the numbers of groups and of observations.
+    shift = _TAIL_SHIFT / np.sqrt(sizes.size * values.size) if np.ptp(means) > _TOLERANCE else 1
+    extremes = means.min() * (1 - shift), means.max() + shift * (1 - means.max())
     pseudo_size = sizes[groups].mean()
     weights = np.append(sizes, pseudo_size) / (values.size + pseudo_size)
     tail = (1 - CONFIDENCE_LEVEL) / 2

@@ -13,7 +13,7 @@ from typing import cast
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.metadata import strip_metadata
@@ -24,11 +24,15 @@ MAX_FILE_BYTES = 500_000_000
 MAX_PIXELS = 150_000_000
 MAX_JPEG_PIXELS = 250_000_000
 """Higher, because a JPEG can be decoded at reduced size."""
+MAX_PAGES = 1000
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")
 _SCALE_FLAGS = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
 _STRIP_HEIGHT = 64
+_AUXILIARY_SUBFILE_BITS = 0b101
+"""In a TIFF frame's NewSubfileType: a reduced-resolution copy, or a transparency mask."""
 _CORRUPT_REASON = "the image is corrupt or truncated"
 _WARNING_FILTER = ("ignore", None, Warning, re.compile(r"PIL\..+"), 0)
 _pixel_limit_lock = threading.Lock()
@@ -55,21 +59,30 @@ def read_image_size(data: bytes) -> tuple[int, int]:
         return (image.width, image.height) if read_orientation(image) > 4 else (image.height, image.width)
 
 
-def decode_image(data: bytes, *, min_side: int | None = None, min_long_side: int = 0) -> RGBImage:
+def count_pages(data: bytes) -> int:
+    """Return the number of pages of the encoded image `data`, which is 1 unless it is a TIFF file."""
+    with open_image(data, 0) as image:
+        return len(_list_page_frames(image))
+
+
+def decode_image(
+    data: bytes, *, min_side: int | None = None, min_long_side: int = 0, page_index: int | None = None
+) -> RGBImage:
     """Decode an image, apply its EXIF rotation, and composite any transparency onto white.
 
     Args:
         data: The contents of an image file.
         min_side: If given, a JPEG may be decoded at 1/2, 1/4 or 1/8 scale, with no side shorter than this.
         min_long_side: A further minimum for the longer side of such a JPEG.
+        page_index: The page of a TIFF file, from 0. Without it, the file must have one page.
 
     Returns:
         uint8 RGB of shape (height, width, 3).
 
     Raises:
-        ImageDecodeError: If the image is corrupt, unsupported or over a pixel limit.
+        ImageDecodeError: If the image is corrupt, unsupported or over a pixel limit, or its page is not determined.
     """
-    with open_image(data) as image:
+    with open_image(data, page_index) as image:
         if image.mode in ("F", "I"):
             raise ImageDecodeError(f"unsupported image mode {image.mode!r}; expected unsigned channels of 8 or 16 bits")
         orientation = read_orientation(image)
@@ -77,7 +90,7 @@ def decode_image(data: bytes, *, min_side: int | None = None, min_long_side: int
         if image.format in ("HEIF", "AVIF", "GIF") or (image.has_transparency_data and image.mode != "I;16"):
             pixels = _decode_with_pillow(image)
         else:
-            pixels = _decode_with_opencv(data, _choose_scale_flag(image, min_side, min_long_side))
+            pixels = _decode_with_opencv(data, _choose_scale_flag(image, min_side, min_long_side), image.tell())
     return apply_orientation(pixels, orientation)
 
 
@@ -109,8 +122,10 @@ def encode_for_storage(data: bytes, min_side: int = 512) -> bytes:
 
 
 @contextmanager
-def open_image(data: bytes) -> Iterator[Image.Image]:
+def open_image(data: bytes, page_index: int | None = None) -> Iterator[Image.Image]:
     """Yield a Pillow image with only the header of `data` read, once it has passed the pixel limits.
+
+    A TIFF file is positioned at `page_index`. Without that, it must have one page.
 
     Pillow's warnings are ignored inside the block. Its global pixel limit is raised, under a lock, only for an image
     that it has rejected. Both are restored on exit.
@@ -131,6 +146,7 @@ def open_image(data: bytes) -> Iterator[Image.Image]:
                 stack.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
                 Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
                 image = stack.enter_context(_read_header(data))
+            _seek_page(image, page_index)
             if image.width * image.height > limit:
                 raise Image.DecompressionBombError
             yield image
@@ -169,6 +185,27 @@ def _read_header(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=_FORMATS)
 
 
+def _list_page_frames(image: Image.Image) -> list[int]:
+    """Return the indices of the frames of `image` that are pages, and not thumbnails, pyramid levels or masks."""
+    if image.format != "TIFF":
+        return [0]
+    frames = []
+    for index, frame in enumerate(ImageSequence.Iterator(image)):
+        if index >= MAX_PAGES:
+            raise ImageDecodeError(f"the file is over the limit of {MAX_PAGES:,} pages; split it")
+        if not frame.getexif().get(ExifTags.Base.NewSubfileType, 0) & _AUXILIARY_SUBFILE_BITS:
+            frames.append(index)
+    return frames or [0]
+
+
+def _seek_page(image: Image.Image, page_index: int | None) -> None:
+    frames = _list_page_frames(image)
+    if page_index is None and len(frames) > 1:
+        raise ImageDecodeError(f"the TIFF file has {len(frames):,} pages; save each page as a file of its own")
+    if image.format == "TIFF":
+        image.seek(frames[page_index or 0])
+
+
 def read_orientation(image: Image.Image) -> int:
     """Return the EXIF orientation, 1 to 8, still to apply to `image`. The TIFF and HEIC decoders apply their own."""
     exif = Image.Exif()
@@ -194,9 +231,13 @@ def _choose_scale_flag(image: Image.Image, min_side: int | None, min_long_side: 
     return next((flag for factor, flag in _SCALE_FLAGS.items() if factor <= max_factor), 0)
 
 
-def _decode_with_opencv(data: bytes, scale_flag: int) -> RGBImage:
+def _decode_with_opencv(data: bytes, scale_flag: int, frame_index: int) -> RGBImage:
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION | scale_flag
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    buffer = np.frombuffer(data, np.uint8)
+    if frame_index:
+        pixels = next(iter(cv2.imdecodemulti(buffer, flags, None, (frame_index, frame_index + 1))[1]), None)
+    else:
+        pixels = cv2.imdecode(buffer, flags)
     if pixels is None:
         raise ImageDecodeError(_CORRUPT_REASON)
     if pixels.dtype == np.uint16:

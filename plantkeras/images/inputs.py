@@ -2,24 +2,48 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from plantkeras.errors import InputError
-from plantkeras.images.codec import RGBImage, decode_image, read_image_bytes
+from plantkeras.errors import ImageDecodeError, InputError
+from plantkeras.images.codec import TIFF_SIGNATURES, RGBImage, count_pages, decode_image, read_image_bytes
 from plantkeras.images.discovery import filter_image_files, list_files
 from plantkeras.utils.files import PathLike
 
-type ImageInput = PathLike | RGBImage | bytes
+type ImageInput = PathLike | RGBImage | bytes | ImagePart
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 """The last two are refused with advice, which an attempt to decode them would not give."""
 
 
+@dataclass(frozen=True)
+class ImagePart:
+    """One page of a TIFF file, or a box in an image.
+
+    Attributes:
+        file: A path or encoded bytes.
+        page_index: The page, from 0.
+        box: The x, y, width and height of the part in the upright image.
+    """
+
+    file: PathLike | bytes
+    page_index: int | None = None
+    box: tuple[int, int, int, int] | None = None
+
+
+def get_page_index(image: ImageInput) -> int | None:
+    """Return the page of `image` in its file, or None if that has one page."""
+    return image.page_index if isinstance(image, ImagePart) else None
+
+
 def get_image_path(image: ImageInput) -> str | None:
     """Return the path of `image` as provided, or None for encoded bytes or an array."""
+    if isinstance(image, ImagePart):
+        return get_image_path(image.file)
     return None if isinstance(image, bytes | np.ndarray) else os.fspath(image)
 
 
@@ -30,15 +54,48 @@ def read_pixels(image: ImageInput) -> RGBImage:
 
 
 def read_image(image: ImageInput) -> bytes | RGBImage:
-    """Return the encoded bytes of `image`, or the array itself once its type and shape are checked."""
+    """Return the encoded bytes of `image`, the pixels of a part, or an array itself once it is checked."""
+    if isinstance(image, ImagePart):
+        pixels = decode_image(_read_file(image.file), page_index=image.page_index)
+        x, y, width, height = image.box or (0, 0, *pixels.shape[1::-1])
+        return np.ascontiguousarray(pixels[y : y + height, x : x + width])
     if not isinstance(image, np.ndarray):
-        return image if isinstance(image, bytes) else read_image_bytes(Path(image).expanduser())
+        return _read_file(image)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
         raise InputError(
             f"an array must be uint8 RGB from 0 to 255 with shape (height, width, 3), "
             f"not {image.dtype} with shape {image.shape}. The model does its own scaling."
         )
     return image
+
+
+def _read_file(file: PathLike | bytes) -> bytes:
+    return file if isinstance(file, bytes) else read_image_bytes(Path(file).expanduser())
+
+
+def list_pages(image: ImageInput) -> list[ImageInput]:
+    """Return a part for each page of `image` if it is a TIFF file with several, or else `[image]`."""
+    if isinstance(image, np.ndarray | ImagePart):
+        return [image]
+    page_count = 1
+    with suppress(ImageDecodeError, OSError):  # Decoding the image reports the error.
+        if _read_signature(image) in TIFF_SIGNATURES:
+            page_count = count_pages(_read_file(image))
+    return [ImagePart(image, index) for index in range(page_count)] if page_count > 1 else [image]
+
+
+def _read_signature(file: PathLike | bytes) -> bytes:
+    if isinstance(file, bytes):
+        return file[:4]
+    if not (path := Path(file).expanduser()).is_file():  # Opening a FIFO would block.
+        return b""
+    with path.open("rb") as stream:
+        return stream.read(4)
+
+
+def iterate_pages(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
+    """Like `iterate_images`, with each multi-page TIFF file replaced by its pages."""
+    return chain.from_iterable(map(list_pages, iterate_images(images)))
 
 
 def iterate_images(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
@@ -48,7 +105,9 @@ def iterate_images(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageI
         if not (paths := filter_image_files(list_files(Path(images).expanduser()))):
             raise InputError(f"{images} contains no images. Give image files, or a directory of them.")
         yield from paths
-    elif isinstance(images, str | bytes | os.PathLike) or (isinstance(images, np.ndarray) and is_image_array):
+    elif isinstance(images, str | bytes | os.PathLike | ImagePart) or (
+        isinstance(images, np.ndarray) and is_image_array
+    ):
         yield images
     elif isinstance(images, Iterable):
         for image in images:

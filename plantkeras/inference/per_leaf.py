@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from plantkeras.errors import ImageDecodeError
-from plantkeras.images.inputs import ImageInput, get_image_path, iterate_images, read_pixels
+from plantkeras.images.inputs import ImageInput, get_image_path, get_page_index, iterate_pages, read_pixels
 from plantkeras.inference.predictor import Predictor
 from plantkeras.measurement.masks import SegmentationError
 from plantkeras.measurement.sheet import Sheet
@@ -18,21 +19,21 @@ def stream_leaf_predictions(
     predictor: Predictor, images: ImageInput | Iterable[ImageInput]
 ) -> Iterator[LeafPrediction]:
     """Yield a prediction for each leaf of each of `images`, in reading order, and one for an image without a leaf."""
-    return chain.from_iterable(map_in_threads(partial(_predict_leaves, predictor), iterate_images(images)))
+    return chain.from_iterable(map_in_threads(partial(_predict_leaves, predictor), iterate_pages(images)))
 
 
 def _predict_leaves(predictor: Predictor, image: ImageInput) -> list[LeafPrediction]:
-    path = get_image_path(image)
+    origin: dict[str, Any] = {"path": get_image_path(image), "page_index": get_page_index(image)}
     try:
         sheet = Sheet(pixels := read_pixels(image))
     except ImageDecodeError as error:
-        return [LeafPrediction(path=path, status="error", reason=str(error))]
+        return [LeafPrediction(**origin, status="error", reason=str(error))]
     except SegmentationError as error:
-        prediction = replace(predictor.predict_image(pixels), path=path, status="unfamiliar", reason=str(error))
+        prediction = replace(predictor.predict_image(pixels), **origin, status="unfamiliar", reason=str(error))
         return [LeafPrediction(**vars(prediction))]
     height, width = predictor.preprocessor.shape
     predictions = (predictor.predict_image(sheet.frame_leaf(leaf, width / height)) for leaf in sheet.leaves)
     return [
-        LeafPrediction(**vars(replace(prediction, path=path)), leaf_index=leaf_index, box=leaf.box)
+        LeafPrediction(**vars(replace(prediction, **origin)), leaf_index=leaf_index, box=leaf.box)
         for leaf_index, (leaf, prediction) in enumerate(zip(sheet.leaves, predictions, strict=True))
     ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from plantkeras.errors import ImageDecodeError, InputError
 from plantkeras.images.codec import RGBImage
-from plantkeras.images.inputs import ImageInput, get_image_path, iterate_images, read_image
+from plantkeras.images.inputs import ImageInput, get_image_path, get_page_index, iterate_pages, read_image
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.inference.mask_outputs import MaskPrediction, decode_model_outputs, drop_mask
 from plantkeras.inference.model_file import ModelFile, load_model_file
@@ -51,7 +51,7 @@ class Predictor:
         self.preprocessor = Preprocessor((height, width), tuple(shapes))
 
     def predict(self, photos: ImageInput | Iterable[ImageInput]) -> PredictionList:
-        """Return a prediction for each image, in order.
+        """Return a prediction for each image, or for each page of a TIFF file, in order.
 
         Args:
             photos: Files, directories, encoded bytes, or uint8 RGB arrays of shape (height, width, 3).
@@ -60,15 +60,15 @@ class Predictor:
 
     def stream(self, photos: ImageInput | Iterable[ImageInput]) -> Iterator[Prediction]:
         """Yield the predictions of `predict` as they become ready, in constant memory."""
-        return map_in_threads(self.predict_image, iterate_images(photos))
+        return map_in_threads(self.predict_image, iterate_pages(photos))
 
     def predict_image(self, image: ImageInput) -> Prediction:
         """Return the prediction for one image, with the status `error` if it cannot be read."""
-        path = get_image_path(image)
+        path, page_index = get_image_path(image), get_page_index(image)
         try:
-            return replace(drop_mask(self._predict_content(read_image(image))), path=path)
+            return replace(drop_mask(self._predict_content(read_image(image))), path=path, page_index=page_index)
         except ImageDecodeError as error:
-            return Prediction(path=path, status="error", reason=str(error))
+            return Prediction(path=path, page_index=page_index, status="error", reason=str(error))
 
     def segment_image(self, image: ImageInput, shape: tuple[int, ...] | None = None) -> tuple[Prediction, LabelMask]:
         """Return the prediction for one image, and its upright label mask: 0 background, 1 leaf, 2 lesion.

@@ -17,8 +17,10 @@ from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.class_names import resolve_class_names
 from plantkeras.sources.tables.file_formats import Row, Table, require_row_width
 from plantkeras.sources.tables.format_detection import BOX_FORMATS, identify_format
+from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.sources.tables.reader import choose_sheet, create_resolver, has_run_split_header, read_rows
+from plantkeras.sources.tables.row_images import match_images
 from plantkeras.sources.tables.row_labels import MULTIPLE_LABELS_REASON, read_labels, read_value
 from plantkeras.sources.tables.schema_inference import Columns, find_columns, find_image_list, is_label_heading
 from plantkeras.utils.csv_io import read_csv, unescape_cell
@@ -61,9 +63,9 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
     if has_run_split_header(path) and not options.has_table_options:
         return _convert_own_records(read_csv(path), resolver, directory)
 
-    def parse_sheet(name: str, rows: list[Row]) -> tuple[Table, Columns]:
+    def parse_sheet(name: str, rows: list[Row]) -> tuple[ImageTable, Columns]:
         table = find_image_list(name, rows, resolver, options)
-        columns = find_columns(table, resolver, _apply_suggested_task(table, options), requires_labels=False)
+        columns = find_columns(table, _apply_suggested_task(table, options), requires_labels=False)
         return table, replace(columns, labels=columns.labels or table.match_columns({"label"}))
 
     table, columns = choose_sheet(path, read_rows(path, options.sheet), parse_sheet)
@@ -153,12 +155,13 @@ def _apply_suggested_task(table: Table, options: SourceOptions) -> SourceOptions
 
 
 def _read_samples(
-    path: Path, table: Table, columns: Columns, resolver: ImagePathResolver, options: SourceOptions
+    path: Path, table: ImageTable, columns: Columns, resolver: ImagePathResolver, options: SourceOptions
 ) -> tuple[list[Sample], str]:
     """Return a sample for each row of `table`, and the value of the column `task`."""
     has_only_grades = columns.labels == [columns.severity]
     if all(read_labels(row, table, columns.labels) is None for row in table.rows):  # `read_sources` would reject it.
-        samples = [_read_unlabeled_row(row, columns, resolver) for row in table.rows]
+        images = zip(table.rows, match_images(table, resolver, path.stem, columns), strict=True)
+        samples = [Sample(path=each.path, label="", severity=read_value(row, columns.severity)) for row, each in images]
     else:
         (content,), options = read_sources([path], options, False)
         samples = content.manifest.samples
@@ -171,12 +174,6 @@ def _read_samples(
             names, _ = resolve_class_names(labels, content.class_maps)
             samples = [map_labels(sample, names) for sample in samples]
     return samples, SEVERITY_TASK if has_only_grades else MULTILABEL_TASK if options.is_multilabel else ""
-
-
-def _read_unlabeled_row(row: Row, columns: Columns, resolver: ImagePathResolver) -> Sample:
-    found = resolver.resolve(name := row.get_cell(columns.path), hints=row.cells)
-    path = found[0] if len(found) == 1 else resolver.join_path(name)
-    return Sample(path=path, label="", severity=read_value(row, columns.severity))
 
 
 def _join_repeated_rows(samples: Sequence[Sample]) -> list[Sample]:

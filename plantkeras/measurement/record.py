@@ -16,6 +16,7 @@ class Measurement:
 
     Attributes:
         path: The image's path. None for an array or encoded bytes.
+        page_index: The page of a TIFF file with several, from 0.
         percent_diseased: The lesions' area as a percentage of `leaf_pixels`, from 0 to 100.
         leaf_pixels: The leaf's area, lesions included, in pixels of the original image.
         lesion_count: The number of separate lesions.
@@ -30,6 +31,7 @@ class Measurement:
     """
 
     path: str | None = None
+    page_index: int | None = None
     percent_diseased: float | None = None
     leaf_pixels: int | None = None
     lesion_count: int | None = None
@@ -45,12 +47,14 @@ class Measurement:
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `measure --json` prints."""
         content = {name: getattr(self, name) for name in ("path", *MEASURED_FIELDS, "status", "method")}
+        if self.page_index is not None:
+            content["page_index"] = self.page_index
         if self.per_leaf:
             content |= {"leaf_index": self.leaf_index, "box": self.box and list(self.box)}
         return content | {name: value for name in ("reason", "mask", "overlay") if (value := getattr(self, name))}
 
     def __str__(self) -> str:
-        name = format_leaf_name(self.path, self.leaf_index)
+        name = format_leaf_name(self.path, self.leaf_index, self.page_index)
         if self.lesion_count is None:
             return f"{name}: {self.status} ({self.reason})"
         lesions, reason = format_count(self.lesion_count, "lesion"), f" ({self.reason})" if self.reason else ""

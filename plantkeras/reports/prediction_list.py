@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
+from plantkeras.images.inputs import ImageInput, get_page_index
 from plantkeras.measurement.record import MEASURED_FIELDS, Measurement
 from plantkeras.predictions import LABEL_SEPARATOR, Prediction, format_confidence, format_leaf_name
 
@@ -50,6 +51,12 @@ def create_measurement_columns(*, has_files: bool, per_leaf: bool) -> Columns:
     return {**{name: attrgetter(name) for name in names}, **(_LEAF_COLUMNS if per_leaf else {})}
 
 
+def add_page_column(columns: Columns, images: Iterable[ImageInput]) -> Columns:
+    """Return `columns`, followed by `page_index` if any of `images` is a page of a TIFF file."""
+    has_pages = any(get_page_index(image) is not None for image in images)
+    return {**columns, "page_index": attrgetter("page_index")} if has_pages else columns
+
+
 class ResultList[T](list[T]):
     """A list that renders as an HTML table. It shows paths as the reports do.
 
@@ -75,7 +82,7 @@ class ResultList[T](list[T]):
         paths = PathShortener.from_paths(path for each in self if (path := attrgetter("path")(each)))
         columns = {
             "Image": lambda each: format_leaf_name(
-                each.path and paths.shorten_path(each.path), getattr(each, "leaf_index", None)
+                each.path and paths.shorten_path(each.path), getattr(each, "leaf_index", None), each.page_index
             ),
             **columns,
             "Status": attrgetter("status"),

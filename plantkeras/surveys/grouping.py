@@ -66,7 +66,8 @@ class Grouping:
             cluster: Hashable = tuple(normalize_text(row.cells[key]) for key in self.cluster_keys)
             for result in results:
                 weight = max_leaf_count if getattr(result, "leaf_index", None) is None else 1
-                yield Observation(result, cluster or result.path or index, weight)
+                image = (result.path, result.page_index) if result.path else index
+                yield Observation(result, cluster or image, weight)
 
 
 def _warn_of_irregular_cells(key: str, cells: Sequence[str]) -> None:

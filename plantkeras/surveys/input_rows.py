@@ -6,9 +6,10 @@ from itertools import chain, count
 from pathlib import Path
 
 from plantkeras.errors import InputError, make_unknown_name_error
-from plantkeras.images.inputs import ImageInput, get_image_path, is_table
+from plantkeras.images.inputs import ImageInput, get_image_path, is_table, list_pages
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.image_list import read_image_list
+from plantkeras.surveys.row_parts import iterate_row_parts
 from plantkeras.utils.text import make_match_key, normalize_header
 
 
@@ -20,11 +21,13 @@ class InputRow:
         image: None if the row's path is blank or names a directory.
         cells: The text by column key. Empty for an image that is not from a table.
         has_path_cell: Whether the image's column is named `path`.
+        problem: Why `image` must not be read, or "".
     """
 
     image: ImageInput | None
     cells: dict[str, str] = field(default_factory=dict)
     has_path_cell: bool = False
+    problem: str = ""
 
 
 def read_input_rows(inputs: Iterable[ImageInput], options: SourceOptions) -> tuple[dict[str, str], list[InputRow]]:
@@ -35,14 +38,15 @@ def read_input_rows(inputs: Iterable[ImageInput], options: SourceOptions) -> tup
     headings, rows = dict[str, str](), list[InputRow]()
     for each in inputs:
         if not is_table(each):
-            rows.append(InputRow(each))
+            rows += map(InputRow, list_pages(each))
             continue
-        table, path_column, paths = read_image_list(Path(get_image_path(each) or "").expanduser(), options)
+        image_list = read_image_list(Path(get_image_path(each) or "").expanduser(), options)
+        table = image_list.table
         keys = make_unique_names(table.header)
         headings |= zip(keys, table.header, strict=True)
-        for row, path in zip(table.rows, paths, strict=True):
+        for row, image, problem in iterate_row_parts(image_list, options):
             cells = {key: row.get_cell(index) for index, key in enumerate(keys)}
-            rows.append(InputRow(path, cells, make_match_key(keys[path_column]) == "path"))
+            rows.append(InputRow(image, cells, make_match_key(keys[table.path_column]) == "path", problem))
     return headings, rows
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from plantkeras.errors import InputError
 from plantkeras.surveys.tables import OutputTable
 from plantkeras.utils.csv_io import escape_formula, write_csv
+from plantkeras.utils.files import create_files
 from plantkeras.utils.workbook_io import MAX_CELL_LENGTH, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, write_workbook
 
 
@@ -47,17 +48,18 @@ def check_capacity(path: Path, table: OutputTable) -> None:
 
 
 def write_tables(path: Path, results: OutputTable, groups: OutputTable | None) -> list[Path]:
-    """Write `results` and any `groups` for `--out path`, and return the files."""
+    """Write `results` and any `groups` for `--out path`, all or none, and return the files."""
     files = list_output_files(path, has_groups=groups is not None)  # A file may have appeared since the first check.
     tables = {"results": results} | ({} if groups is None else {"groups": groups})
     for table in tables.values():
         check_capacity(path, table)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if _is_workbook(path):
-        write_workbook(path, {title: [table.header, *table.rows] for title, table in tables.items()})
-    else:
-        for file, table in zip(files, tables.values(), strict=True):
-            write_csv(file, table.header, table.rows, escape_formula)
+    with create_files(files) as partials:
+        if _is_workbook(path):
+            write_workbook(partials[0], {title: [table.header, *table.rows] for title, table in tables.items()})
+        else:
+            for partial, table in zip(partials, tables.values(), strict=True):
+                write_csv(partial, table.header, table.rows, escape_formula)
     return files
 
 

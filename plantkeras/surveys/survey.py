@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from plantkeras.errors import InputError
-from plantkeras.images.inputs import ImageInput
-from plantkeras.reports.prediction_list import Columns
+from plantkeras.images.inputs import ImageInput, ImagePart, get_image_path
+from plantkeras.reports.prediction_list import Columns, add_page_column
 from plantkeras.sources.options import SourceOptions
 from plantkeras.surveys.input_rows import InputRow, read_input_rows
 from plantkeras.surveys.output_files import check_capacity, list_output_files, write_tables
@@ -15,8 +15,6 @@ from plantkeras.surveys.statistics import Statistic
 from plantkeras.surveys.tables import OutputTable, create_output_table
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.files import PathLike
-
-NO_IMAGE = "the row names no image file"
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Survey:
         group_by: The columns that define a group, as a list or comma-separated.
         cluster_by: The columns that define a cluster within a group.
         out: A new .csv or .xlsx file.
-        table_options: `photos`, `path_column` and `sheet`, as in `SourceOptions`.
+        table_options: `photos`, `path_column`, `sheet` and `boxes`, as in `SourceOptions`.
 
     Raises:
         InputError: If a table, a column or `out` is invalid.
@@ -75,7 +73,7 @@ class Survey:
     @property
     def images(self) -> Iterable[ImageInput]:
         """The image of each row. Empty bytes, whose status is `error`, stand for a row without one."""
-        return (b"" if row.image is None else row.image for row in self._rows)
+        return (b"" if row.image is None or row.problem else row.image for row in self._rows)
 
     def collect_results[T](self, results: Iterable[T]) -> list[T]:
         """Assign each of `results`, the predictions or measurements of `images`, to its row, and return them."""
@@ -85,7 +83,7 @@ class Survey:
             if not getattr(result, "leaf_index", None):  # The first or only result of the next image.
                 self._joined.append((next(rows), []))
             row, row_results = self._joined[-1]
-            row_results.append(replace(result, reason=NO_IMAGE) if row.image is None else result)
+            row_results.append(_adapt_result(result, row))
         next(rows, None)  # Closes the progress bar.
         return [result for _, row_results in self._joined for result in row_results]
 
@@ -97,6 +95,7 @@ class Survey:
             statistics: What to estimate for each group.
             prefix: Precedes the name of each of `columns` that an input table has too.
         """
+        columns = add_page_column(columns, (row.image for row in self._rows if row.image is not None))
         if self._rows and all(row.has_path_cell for row in self._rows):
             columns = {name: get_cell for name, get_cell in columns.items() if name != "path"}
         rows = (
@@ -107,3 +106,12 @@ class Survey:
         results = create_output_table(self._headings, columns, prefix, rows)
         groups = self._grouping.summarize_results(self._joined, statistics) if self._grouping else None
         return SurveyOutput(results, groups, write_tables(self._out, results, groups) if self._out else [])
+
+
+def _adapt_result(result: Any, row: InputRow) -> Any:
+    """Return `result` with the problem of its `row`, or with a leaf's box moved from the row's crop to its image."""
+    if row.problem:
+        return replace(result, reason=row.problem, path=None if row.image is None else get_image_path(row.image))
+    if isinstance(row.image, ImagePart) and row.image.box and (box := getattr(result, "box", None)):
+        return replace(result, box=box._replace(x=box.x + row.image.box[0], y=box.y + row.image.box[1]))
+    return result

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,25 @@ def write_atomically(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def create_files(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yield a temporary path for each of the new files `targets`. On success all are renamed, and on failure none.
+
+    Raises:
+        InputError: If a target exists by then, as when another process has the same output.
+    """
+    with ExitStack() as rollback:
+        with ExitStack() as stack:
+            yield [stack.enter_context(write_atomically(target)) for target in targets]
+            for target in targets:
+                try:
+                    target.touch(exist_ok=False)  # Unlike a rename, it fails for all but one process.
+                except FileExistsError:
+                    raise InputError(f"{target} already exists. Choose another --out.") from None
+                rollback.callback(remove_path, target)
+        rollback.pop_all()
+
+
+@contextmanager
 def lock_directory(directory: Path, can_resume: Callable[[], bool]) -> Iterator[None]:
     """Create `directory` and lock it against other processes.
 
@@ -78,7 +97,7 @@ def lock_directory(directory: Path, can_resume: Callable[[], bool]) -> Iterator[
         try:
             stack.enter_context(FileLock(lock_file).acquire(blocking=False))
         except Timeout:
-            raise InputError(f"another process is training in {directory}. Choose another --out.") from None
+            raise InputError(f"another process is writing to {directory}. Choose another --out.") from None
         stack.callback(_ignore_os_error, lock_file.unlink)  # Runs before the release. On Windows, filelock deletes it.
         check_contents()
         for partial in list(directory.rglob(_PARTIAL_PATTERN)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.images.codec import RGBImage, decode_image, read_image_bytes
+from plantkeras.images.inputs import iterate_images
 from plantkeras.inference.predictor import Predictor
 from plantkeras.measurement.mask_files import draw_outlines
 from plantkeras.predictions import Prediction
@@ -26,6 +27,7 @@ from plantkeras.reports.html_pages import downscale_image, encode_thumbnail_uri
 from plantkeras.runs import Run
 from plantkeras.utils.console import log_info, suppress_native_logs, track_progress
 from plantkeras.utils.files import PathLike, check_output_path, write_atomically
+from plantkeras.utils.parallel import map_in_threads
 from plantkeras.utils.text import truncate_stem
 
 OUTPUT_SIDE, PREVIEW_SIDE = 768, 320
@@ -56,7 +58,8 @@ def explain(
     run.require_keras_file()
     with suppress_native_logs():
         predictor = Predictor(run)
-    predictions = predictor.predict(photos)
+    # Unlike `predict`, this reports a TIFF file with several pages as an error.
+    predictions = list(map_in_threads(predictor.predict_image, iterate_images(photos)))
     if not predictions or any(prediction.path is None for prediction in predictions):
         raise InputError("explain needs image files. Give their paths, or a directory of them.")
 

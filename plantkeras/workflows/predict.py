@@ -27,8 +27,9 @@ def predict(
     photos_directory: PathLike | None = None,
     path_column: str | None = None,
     sheet: str | None = None,
+    boxes: str | None = None,
 ) -> PredictionList:
-    """Return a prediction for each image, in order.
+    """Return a prediction for each image, or for each page of a TIFF file, in order.
 
     Args:
         model: A run directory, or a .onnx or .tflite file.
@@ -38,8 +39,9 @@ def predict(
         cluster_by: The columns that define a group's sampling units, such as plots. The default unit is the image.
         out: A new .csv or .xlsx file, for the table's columns with the predictions, and for the groups.
         photos_directory: The directory of a table's images. The default is the table's directory.
-        path_column: The table's column of paths. The default is inferred.
+        path_column: The table's column of paths, or several with commas. The default is inferred.
         sheet: The workbook's sheet.
+        boxes: With "ignore", a row with box columns stands for its whole image.
 
     Returns:
         The predictions. For a table, the list also has `rows`, and with `group_by` it has `groups`.
@@ -54,7 +56,7 @@ def predict(
     from plantkeras.surveys.statistics import create_prediction_statistics
     from plantkeras.surveys.survey import Survey
 
-    survey = Survey(inputs, photos=photos_directory, path_column=path_column, sheet=sheet, **options)
+    survey = Survey(inputs, photos=photos_directory, path_column=path_column, sheet=sheet, boxes=boxes, **options)
     results = PredictionList(survey.collect_results(stream_predictions(predictor, survey.images, per_leaf=per_leaf)))
     columns = create_prediction_columns(predictor.classes, results, per_leaf=per_leaf)
     statistics = create_prediction_statistics(predictor.classes, results)

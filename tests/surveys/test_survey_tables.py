@@ -1,6 +1,7 @@
 """Tables in and out. `measure` stands for both commands where they share the code, because it needs no model."""
 
 import csv
+import errno
 import json
 import shutil
 from datetime import datetime
@@ -14,6 +15,8 @@ from PIL import Image
 import plantkeras
 from plantkeras.cli import main
 from plantkeras.inference.predictor import Predictor
+from plantkeras.surveys import output_files
+from plantkeras.utils.csv_io import write_csv
 from plantkeras.workflows import measure as measure_workflow
 from tests.drawn_leaves import create_paper, draw_spotted_leaf, draw_two_leaves
 
@@ -193,3 +196,43 @@ def test_invalid_input_is_refused_before_any_image_is_read(arguments, message, f
         assert main([*command, *arguments.split()]) == 2
         assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path().iterdir()} == contents
+
+
+def test_second_command_cannot_write_to_a_directory_in_use(capsys):
+    with measure_workflow.open_measurement_stream("leaf.png", model=None, per_leaf=False, out="out") as measurements:
+        assert main(["measure", "blank.png", "--csv", "--out", "out"]) == 2
+        assert len(list(measurements)) == 1
+    output = capsys.readouterr()
+    assert (output.out, "another process" in output.err) == ("", True)
+    assert sorted(path.name for path in Path("out").rglob("*.*")) == ["leaf.jpg", "leaf.png"]
+
+
+def test_table_that_another_command_has_just_written_is_kept(monkeypatch):
+    def write_after_another_command(*arguments):
+        Path("result-groups.csv").write_text("theirs")
+        write_csv(*arguments)
+
+    write_rows("trial.csv", [["path", "plot"], ["leaf.png", "1"]])
+    monkeypatch.setattr(output_files, "write_csv", write_after_another_command)
+    with pytest.raises(plantkeras.InputError, match=r"result-groups\.csv already exists"):
+        plantkeras.measure("trial.csv", group_by="plot", out="result.csv")
+    assert {path.name: path.read_text() for path in Path().glob("*result*")} == {"result-groups.csv": "theirs"}
+
+
+@pytest.mark.parametrize("out", ["result.csv", "out"])
+def test_full_disk_leaves_no_output_and_allows_a_retry(out, monkeypatch):
+    def write_until_full(path, *arguments):
+        if "groups" in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_csv(path, *arguments)
+
+    write_rows("trial.csv", [["path", "plot"], ["leaf.png", "1"]])
+    original_files = set(Path().iterdir())
+    monkeypatch.setattr(output_files, "write_csv", write_until_full)
+    with pytest.raises(OSError, match="No space"):
+        plantkeras.measure("trial.csv", group_by="plot", out=out)
+    monkeypatch.setattr(output_files, "write_csv", write_csv)
+    assert set(Path().iterdir()) == original_files
+    assert [path.is_file() for path in plantkeras.measure("trial.csv", group_by="plot", out=out).survey.files] == [
+        True
+    ] * 2

@@ -18,7 +18,8 @@ from plantkeras.sources.split_inference import infer_splits, require_single_fold
 from plantkeras.sources.tables.file_formats import MAX_ROWS, require_table_size
 from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
-from plantkeras.sources.tables.reader import create_resolver, describe_exclusions, find_path_problem
+from plantkeras.sources.tables.reader import create_resolver, describe_exclusions
+from plantkeras.sources.tables.row_images import find_path_problem
 from plantkeras.utils.text import format_count, make_match_key, normalize_text
 
 _ANNOTATION_DIRECTORIES = ("labels", "annotations")

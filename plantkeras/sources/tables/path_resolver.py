@@ -1,9 +1,11 @@
 """Image path resolution: matches the path, id or URL in a table cell to image files."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 from operator import eq
 from pathlib import Path
 from typing import NamedTuple
@@ -14,16 +16,61 @@ from plantkeras.images.discovery import IMAGE_SUFFIXES, filter_image_files, list
 from plantkeras.utils.text import make_match_key, strip_zero_decimal
 
 _URL = re.compile(r"\s*(?:[a-z][a-z\d+]+://|/data/(?:upload|local-files)/)", re.IGNORECASE)
+_QUERY_PATH = re.compile(r"[?&](?:d|media_file)=([^&]+)")  # Of Label Studio and KoboToolbox.
 # Label Studio makes an uploaded name unique with a prefix, or in early versions with a suffix.
 _UPLOAD_AFFIXES = (
     re.compile(r"^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}-|^[\da-f]{8}-"),
     re.compile(r"_[^\W_]{7}(?=\.\w+$)"),
 )
+_RESERVED_CHARACTER = re.compile(r'[?<>:*|"]')
+_DERIVED_DIRECTORIES = frozenset({"masks", "overlays"})
+"""Their files, such as those of `measure --out`, have the names of the images that they were made from."""
+
+type Directories = tuple[str, ...]
+"""The match keys of nested directories, from the outermost."""
 
 
 class _Entry(NamedTuple):
-    directories: list[str]
+    directories: Directories
     path: Path
+
+
+class Match(NamedTuple):
+    """An image that fits a cell."""
+
+    path: Path
+    directories: Directories
+    """Those between the resolver's directory and the image."""
+    written: Directories
+    """Those in the cell."""
+    is_renamed: bool
+    """Whether the cell has another extension, or the name before or after a server sanitized it."""
+
+    @property
+    def unmatched(self) -> Directories:
+        """The leading directories of the cell that the image is not in."""
+        return self.written[: max(0, len(self.written) - len(self.directories))]
+
+
+def is_url(cell: str) -> bool:
+    """Return whether `cell` is a URL, or the path of one of Label Studio's."""
+    return bool(_URL.match(cell))
+
+
+def has_separator(cell: str) -> bool:
+    """Return whether `cell` is a path, and not a bare file name."""
+    return "/" in cell or "\\" in cell
+
+
+def split_path(cell: str) -> tuple[Directories, str]:
+    """Return the match keys of the directories and of the file name in `cell`."""
+    parts = [part for part in make_match_key(cell).replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    return tuple(parts[:-1]), strip_zero_decimal(parts[-1]) if parts else ""
+
+
+def prefer_same_depth(matches: list[Match]) -> list[Match]:
+    """Return the `matches` whose directories are all written in the cell, or else all of them."""
+    return [match for match in matches if match.directories == match.written] or matches
 
 
 class ImagePathResolver:
@@ -36,8 +83,12 @@ class ImagePathResolver:
         """Return the absolute path that `cell` literally names, which may not exist."""
         return make_absolute(self.directory / cell.replace("\0", ""))
 
+    def find_literal(self, cell: str) -> Path | None:
+        """Return the file that `cell` names as it is written, if there is one."""
+        return next(filter(Path.is_file, map(self.join_path, (cell, cell.strip().replace("\\", "/")))), None)
+
     def resolve(self, cell: str, hints: Collection[str] = ()) -> list[Path]:
-        """Resolve one cell.
+        """Resolve one cell on its own. For the rows of a table, use `row_images.match_images`.
 
         Args:
             cell: A path, a file name, a stem or a URL.
@@ -46,61 +97,109 @@ class ImagePathResolver:
         Returns:
             All best-ranked matches. Several mean that `cell` is ambiguous.
         """
-        if (found := self._find_path(cell, hints)) or not _URL.match(cell):
-            return found or (self._find_path(unquote(cell), hints) if "%" in cell else [])
-        path = unquote(match[1] if (match := re.search(r"\?d=([^&]+)", cell)) else cell.partition("?")[0]).strip()
-        name = path.replace("\\", "/").rpartition("/")[2]
-        # The directories of a URL are the server's, so the file name alone may match.
-        if (found := self._find_path(path, hints) or self._find_path(name, hints)) or "/upload/" not in path:
-            return found
-        originals = (name, *(affix.sub("", name) for affix in _UPLOAD_AFFIXES))
-        return next(filter(None, map(self._by_upload_name.get, map(make_match_key, originals))), [])
-
-    def _find_path(self, cell: str, hints: Collection[str]) -> list[Path]:
-        if (path := self.join_path(cell)).is_file():
+        if path := self.find_literal(cell):
             return [path]
-        cell = cell.strip().replace("\\", "/")
-        if (path := self.join_path(cell)).is_file():
-            return [path]
-        *directories, name = [part for part in make_match_key(cell).split("/") if part not in ("", ".", "..")] or [""]
-        name = strip_zero_decimal(name)
-        entries = self._match_entries(directories, name)
-        stem, _, extension = name.rpartition(".")
-        if not entries and f".{extension}" in IMAGE_SUFFIXES:  # The images may have been converted.
-            entries = [e for e in self._match_entries(directories, stem) if make_match_key(e.path.stem) == stem]
+        matches = prefer_same_depth(self.search(cell))
         hint_keys = {parse_split_name(hint) or make_match_key(hint) for hint in hints}
+        counts = [len(hint_keys & {parse_split_name(name) or name for name in each.directories}) for each in matches]
+        best_count = max(counts, default=0)
+        return [match.path for match, count in zip(matches, counts, strict=True) if count == best_count]
 
-        def score_entry(entry: _Entry) -> tuple[int, bool, bool, int]:
-            return (
-                min(len(directories), len(entry.directories)),
-                len(directories) == len(entry.directories),
-                name in (make_match_key(entry.path.name), make_match_key(entry.path.stem)),
-                len(hint_keys & {parse_split_name(directory) or directory for directory in entry.directories}),
-            )
+    def search(self, cell: str) -> list[Match]:
+        """Return the images that fit `cell` equally well, at any depth."""
+        if not is_url(cell):
+            return self._search_path(cell) or (self._search_path(unquote(cell)) if "%" in cell else [])
+        path = unquote(query[1] if (query := _QUERY_PATH.search(cell)) else cell.partition("?")[0])
+        if matches := self._search_path(path):
+            return matches
+        # The directories of a URL are the server's, so the file name alone may match.
+        (written, name), is_upload = split_path(path), "/upload/" in path
+        if written[-1:] in self._directory_suffixes and not is_upload:
+            return []
+        if matches := self._search_path(name):
+            return [match._replace(written=(*written, *match.directories)) for match in matches]
+        names = (name, *(affix.sub("", name) for affix in _UPLOAD_AFFIXES if is_upload))
+        entries = next(filter(None, map(self._by_stored_name.get, names)), [])
+        return [Match(entry.path, entry.directories, (), is_renamed=True) for entry in entries]
 
-        best_score = max(map(score_entry, entries), default=None)
-        return [entry.path for entry in entries if score_entry(entry) == best_score]
+    def _search_path(self, cell: str) -> list[Match]:
+        written, name = split_path(cell)
+        if has_separator(cell) and (literal := self.find_literal(cell)):
+            return [Match(literal, written or (".",), written or (".",), is_renamed=False)]
+        stem, _, extension = name.rpartition(".")
+        converted = [stem] if f".{extension}" in IMAGE_SUFFIXES else []
+        for key in chain([name], _iterate_sanitized_names(name), converted):
+            entries = [entry for entry in self._by_name.get(key, ()) if self._fits_directories(written, entry)]
+            exact = [e for e in entries if key in (make_match_key(e.path.name), make_match_key(e.path.stem))]
+            if entries := exact or (entries if key == name else []):
+                break
+        # The image is missing from a directory outside `directory`, which was not moved here.
+        if entries and len(written) > len(entries[0].directories) and self._has_other_directory(cell, entries):
+            return []
+        return [Match(entry.path, entry.directories, written, key != name) for entry in entries]
 
-    def _match_entries(self, directories: list[str], name: str) -> list[_Entry]:
-        """Return the files called `name` whose path ends like `directories`: scab/1.jpg is not rust/1.jpg."""
-        suffix, entries = directories[::-1], self._by_name.get(name, ())
-        return [entry for entry in entries if all(map(eq, suffix, reversed(entry.directories), strict=False))]
+    def _fits_directories(self, written: Directories, entry: _Entry) -> bool:
+        """Return whether `entry` is in the directory that fits `written` best: scab/1.jpg is not rust/1.jpg."""
+        if not all(map(eq, reversed(written), reversed(entry.directories), strict=False)):
+            return False
+        if len(written) > len(entry.directories):
+            return written[-len(entry.directories) - 1 :] not in self._directory_suffixes
+        if not written:
+            return _DERIVED_DIRECTORIES.isdisjoint(entry.directories[-1:])
+        return written == entry.directories or written not in self._directories
+
+    def _has_other_directory(self, cell: str, entries: list[_Entry]) -> bool:
+        """Return whether the directory that `cell` literally names holds images, and none of `entries`."""
+        parent = self.join_path(cell.strip().replace("\\", "/")).parent
+        if not parent.is_dir() or any(parent.samefile(entry.path.parent) for entry in entries):
+            return False
+        return any(path.suffix.lower() in IMAGE_SUFFIXES for path in parent.glob("*"))
 
     @cached_property
-    def _by_upload_name(self) -> dict[str, list[Path]]:
-        """The paths by their name after a Label Studio upload, which replaces spaces and removes punctuation."""
-        paths = defaultdict(list)
-        for path in sorted({entry.path for entries in self._by_name.values() for entry in entries}):
-            paths[re.sub(r"[^-\w.]", "", make_match_key(path.name).replace(" ", "_"))].append(path)
-        return paths
+    def directory_names(self) -> set[str]:
+        """The match key of each directory that has images at any depth."""
+        return set(chain.from_iterable(self._directories))
+
+    @cached_property
+    def _directories(self) -> set[Directories]:
+        return {entry.directories for entry in self._entries}
+
+    @cached_property
+    def _directory_suffixes(self) -> set[Directories]:
+        return {names[start:] for names in self._directories for start in range(len(names))}
+
+    @cached_property
+    def _by_stored_name(self) -> dict[str, list[_Entry]]:
+        entries = defaultdict(list)
+        for entry in self._entries:
+            if self._fits_directories((), entry):
+                entries[_make_stored_name(make_match_key(entry.path.name))].append(entry)
+        return entries
 
     @cached_property
     def _by_name(self) -> dict[str, list[_Entry]]:
         entries = defaultdict(list)
-        for path in filter_image_files(list_files(self.directory)):
-            entry = _Entry([make_match_key(part) for part in path.parts[len(self.directory.parts) : -1]], path)
-            stem = make_match_key(path.stem)
+        for entry in self._entries:
+            stem = make_match_key(entry.path.stem)
             # A spreadsheet converts the id 007 to 7.
-            for name in {make_match_key(path.name), stem, re.sub(r"^0+(?=\d+$)", "", stem)}:
+            for name in {make_match_key(entry.path.name), stem, re.sub(r"^0+(?=\d+$)", "", stem)}:
                 entries[name].append(entry)
         return entries
+
+    @cached_property
+    def _entries(self) -> list[_Entry]:
+        depth, paths = len(self.directory.parts), filter_image_files(list_files(self.directory))
+        return [_Entry(tuple(map(make_match_key, path.parts[depth:-1])), path) for path in paths]
+
+
+def _make_stored_name(name: str) -> str:
+    """Return `name` as a Django server, such as KoboToolbox or Label Studio, stores it."""
+    return re.sub(r"[^-\w.]", "", name.replace(" ", "_"))
+
+
+def _iterate_sanitized_names(name: str) -> Iterator[str]:
+    """Yield the names under which a form server or an unzip program may have saved the file `name`."""
+    yield _make_stored_name(name)
+    yield _make_stored_name(unicodedata.normalize("NFD", name))  # The combining accents are removed.
+    yield _RESERVED_CHARACTER.sub("", name)  # As in ODK Central's export.
+    yield _RESERVED_CHARACTER.sub("_", name)

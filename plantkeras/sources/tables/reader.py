@@ -15,7 +15,7 @@ from plantkeras.datasets.manifest import (
     read_samples,
     replace_labels,
 )
-from plantkeras.datasets.split_names import parse_split_name, parse_split_token
+from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.predictions import NO_LABELS
@@ -27,7 +27,9 @@ from plantkeras.sources.tables.class_names import ClassNames
 from plantkeras.sources.tables.file_formats import WORKBOOK_SUFFIXES, Row, Table, read_sheets, require_row_width
 from plantkeras.sources.tables.format_detection import READABLE_FORMATS, LabelFormat, identify_format
 from plantkeras.sources.tables.group_columns import fill_groups
+from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
+from plantkeras.sources.tables.row_images import RowImage, match_images
 from plantkeras.sources.tables.row_labels import (
     HEALTHY,
     MULTIPLE_LABELS_REASON,
@@ -44,7 +46,6 @@ from plantkeras.sources.tables.schema_inference import (
     find_image_list,
     find_table,
     is_multilabel_count,
-    parse_one_hot_cell,
 )
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import format_count, make_spelling_key, normalize_text, quote_names, strip_zero_decimal
@@ -86,16 +87,17 @@ def read_table(
 
     sheets = {"": annotation_exports.read_labelme(labelme_files)} if labelme_files else read_rows(path, options.sheet)
 
-    def parse_sheet(name: str, rows: list[Row]) -> tuple[Table, Columns]:
+    def parse_sheet(name: str, rows: list[Row]) -> tuple[ImageTable, Columns]:
         table = (find_table if options.masks is None else find_image_list)(name, rows, resolver, options)
-        return table, find_columns(table, resolver, options, requires_labels=options.masks is None)
+        return table, find_columns(table, options, requires_labels=options.masks is None)
 
     table, columns = choose_sheet(path, sheets, parse_sheet)
     if options.task is None and not options.is_multilabel:
         label_counts = [len(labels) for row in table.rows if (labels := read_labels(row, table, columns.labels))]
         if is_multilabel_count(sum(count > 1 for count in label_counts), len(table.rows)):
             options = replace(options, task="multilabel")
-    samples = [_read_row(row, table, columns, resolver, path, options) for row in table.rows]
+    images = zip(table.rows, match_images(table, resolver, path.stem, columns), strict=True)
+    samples = [_read_row(row, image, table, columns, path, options) for row, image in images]
     messages = [_describe_columns(table, columns)] if not set(table.header) <= set(COLUMNS) else []
     if columns.box:
         samples, box_messages = attach_boxes(samples, read_boxes(table, columns.box))
@@ -202,9 +204,7 @@ def choose_sheet[T](path: Path, sheets: dict[str, list[Row]], parse_sheet: Calla
     return usable.popitem()[1]
 
 
-def _read_row(
-    row: Row, table: Table, columns: Columns, resolver: ImagePathResolver, path: Path, options: SourceOptions
-) -> Sample:
+def _read_row(row: Row, image: RowImage, table: Table, columns: Columns, path: Path, options: SourceOptions) -> Sample:
     location = f"{table.name}, row {row.number}"
     if path.suffix.lower() not in WORKBOOK_SUFFIXES:
         require_row_width(table, row)
@@ -214,9 +214,7 @@ def _read_row(
         excluded = row.get_cell(table.header.index("excluded"))
 
     name, split_cell = row.get_cell(columns.path), normalize_text(row.get_cell(columns.split))
-    marked = (split for column, split in columns.split_flags.items() if parse_one_hot_cell(row.get_cell(column)))
-    unmarked = "test" if "train" in columns.split_flags.values() else "train"
-    split = next(marked, unmarked) if columns.split_flags else parse_split_name(split_cell)
+    split = columns.read_flagged_split(row) or parse_split_name(split_cell)
     severity = read_grade(row, columns.severity, options.rename_grade)
     if columns.labels == [columns.severity]:
         labels = [severity] if severity else None
@@ -224,15 +222,14 @@ def _read_row(
         labels = read_labels(row, table, columns.labels, options.label_separator)
     if not labels and not options.is_multilabel:
         labels = [HEALTHY] if is_implicitly_healthy(row, table, columns.labels) else None
-    found = resolver.resolve(name, hints=[*(labels or ()), split or parse_split_token(path.stem)[1] or path.stem])
-    if found and split_cell and not split:
+    if image.candidates and split_cell and not split:
         raise InputError(f'{location}: "{split_cell}" is not a split. Use train, val or test, or leave it empty.')
 
     label_problem = _find_label_problem(name, labels, options) if columns.labels else ""
-    if not excluded and (reason := find_path_problem(name, found, resolver.directory) or label_problem):
+    if not excluded and (reason := image.problem or label_problem):
         excluded = f"{location}: {reason}"
     sample = Sample(
-        path=found[0] if len(found) == 1 else resolver.join_path(name),
+        path=image.path,
         label=labels[0] if labels and len(labels) == 1 else "",
         severity=severity,
         group=normalize_text(row.get_cell(columns.group)),
@@ -246,17 +243,6 @@ def _read_row(
     is_split = len(columns.labels) != 1 or options.label_separator or is_label_list(row.get_cell(columns.labels[0]))
     has_label_set = options.is_multilabel and is_split and columns.labels != [columns.severity]
     return replace_labels(sample, labels) if has_label_set and labels is not None else sample
-
-
-def find_path_problem(name: str, found: list[Path], directory: Path) -> str:
-    """Return why a row with the path cell `name` and the matches `found` in `directory` is unusable, or ""."""
-    if not name.strip():
-        return "it names no image. Fill it in or remove the row"
-    if not found:
-        return f'"{name}" is not in {directory} (tried .jpg, .png, …). Fix the row or remove it'
-    if len(found) > 1:
-        return f'"{name}" could be any of {quote_names(found, 3)}. Write more of its path, or use --photos'
-    return ""
 
 
 def _find_label_problem(name: str, labels: list[str] | None, options: SourceOptions) -> str:

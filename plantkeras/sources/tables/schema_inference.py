@@ -1,28 +1,24 @@
-"""Schema inference: finds a table's header row and its path, label, grade, group and split columns."""
+"""Schema inference: finds a table's header and rows, and its label, grade, group and split columns."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, takewhile
-from pathlib import Path
-from statistics import mode
+from itertools import chain
 
 from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError, make_unknown_name_error
-from plantkeras.images.discovery import IMAGE_SUFFIXES
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables import group_columns
 from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.header_detection import count_cells, find_header
+from plantkeras.sources.tables.image_table import ImageTable, get_column, get_columns
+from plantkeras.sources.tables.path_columns import PATH_HEADINGS
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
+from plantkeras.sources.tables.reshaping import reshape_table
 from plantkeras.utils.text import is_mostly, make_match_key, normalize_header, normalize_text, quote_names
 
-_PATH_HEADINGS = {
-    noun + suffix
-    for noun in ("", "file", "image", "img", "photo", "picture")
-    for suffix in ("", "s", "path", "file", "filename", "filepath", "name", "id", "no", "number")
-} - {"", "s", "no", "number"}
 _LABEL_HEADINGS = {
     noun + suffix
     for noun in ("label", "class", "category", "disease", "diagnosis", "condition", "target")
@@ -32,7 +28,6 @@ _LABEL_STUDIO_HEADINGS = {"id", "annotationid", "annotator", "createdat", "updat
 _SPLIT_HEADINGS = {"set", "subset", "dataset", "partition"}
 _BOOLEAN_WORDS = dict.fromkeys(("true", "yes", "y", "x"), True) | dict.fromkeys(("false", "no", "n", ""), False)
 _ID_SUFFIX = re.compile(r"(?i:[\W_]u{0,2}id)$|[a-z]I[dD]$")
-_SAMPLE_ROWS = 200
 _MAX_MISLABELED_SHARE = 0.02
 """In a multiclass table, up to this fraction of the rows may have several labels."""
 
@@ -57,6 +52,11 @@ class Columns:
     split_flags: dict[int, str]
     """The split that each boolean column such as `is_valid` marks. Empty if there is a `split` column."""
 
+    def read_flagged_split(self, row: Row) -> str:
+        """Return the split that `split_flags` give `row`, or "" if there are none."""
+        marked = (split for column, split in self.split_flags.items() if parse_one_hot_cell(row.get_cell(column)))
+        return next(marked, "test" if "train" in self.split_flags.values() else "train") if self.split_flags else ""
+
 
 @lru_cache(1024)
 def parse_one_hot_cell(cell: str) -> bool | None:
@@ -67,86 +67,49 @@ def parse_one_hot_cell(cell: str) -> bool | None:
         return _BOOLEAN_WORDS.get(make_match_key(cell))
 
 
-def find_table(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> Table:
-    """Separate the header of a sheet from its data rows.
+def find_table(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
+    """Like `find_image_list`, but some row must have a cell beside its image."""
+    if not any(count_cells(row) > 1 for row in rows):
+        raise InputError(f"{name} has no rows with both an image and a label. Use columns such as path,label.")
+    return find_image_list(name, rows, resolver, options)
+
+
+def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
+    """Separate the header of a sheet from its data rows, and reshape them to one row per image.
 
     Args:
         name: The table's name in messages.
         rows: The non-blank rows, which may start with title rows.
-        resolver: Distinguishes an image id from a heading.
-        options: `path_column` and `label_column` help to identify the header.
+        resolver: Finds the images.
+        options: The columns that it names help to identify the header.
 
     Returns:
         The table. Columns without a heading are named `column 1`, `column 2`, and so on.
+
+    Raises:
+        InputError: If there are no data rows, or the column of images is missing or ambiguous.
     """
-    header = _find_header(rows[:_SAMPLE_ROWS], resolver, options)
-    data_rows = [row for row in rows if row.number > header.number and row.cells != header.cells]
-    if not any(_count_cells(row) > 1 for row in data_rows):
-        raise InputError(f"{name} has no rows with both an image and a label. Use columns such as path,label.")
-    width = max(len(row.cells) for row in ([header] if header.cells else data_rows))
-    return Table(name, _name_columns(header, width), data_rows)
-
-
-def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> Table:
-    """Like `find_table`, but the table may have a single column of images."""
-    first = next((row for row in rows[:_SAMPLE_ROWS] if any(map(_is_file_name, row.cells))), None)
-    if any(_count_cells(row) > 1 for row in rows[rows.index(first) if first else 1 :]):
-        return find_table(name, rows, resolver, options)
-    headings = list(
-        takewhile(lambda row: row != first and not any(map(resolver.resolve, row.cells)), rows[:_SAMPLE_ROWS])
-    )
-    # A missing image above the first one that exists is not a heading.
-    named = (row for row in headings[::-1] if _PATH_HEADINGS.intersection(map(normalize_header, row.cells)))
-    header = next(named, headings[-1] if headings else Row(0, []))
-    if not (data_rows := [row for row in rows if row.number > header.number] or rows[1:]):
-        raise InputError(f"{name} lists no images. Use a column such as path.")
-    return Table(name, _name_columns(header, max(len(row.cells) for row in [header, *data_rows])), data_rows)
-
-
-def _name_columns(header: Row, width: int) -> list[str]:
-    return [normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)]
-
-
-def _find_header(rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> Row:
-    """Return the most header-like of the `rows` above the first file name, or an empty row if there is none."""
     names = options.path_column, options.label_column, options.severity_column
-    explicit = {normalize_header(name) for name in names if name}
-    width = mode([_count_cells(row) for row in rows if _count_cells(row) > 1] or [0])
-
-    def count_known_headings(row: Row) -> int:
-        headings = set(map(normalize_header, row.cells))
-        return sum(bool(headings & known) for known in (explicit, _PATH_HEADINGS, _LABEL_HEADINGS))
-
-    above = list(takewhile(lambda row: not any(map(_is_file_name, row.cells)), rows))
-    # Ties go to the row nearest the first file name, or to the first row if there are no file names.
-    candidates = [row for row in (above if above == rows else above[::-1]) if _count_cells(row) > 1]
-    best = max(candidates, key=lambda row: (count_known_headings(row), min(_count_cells(row), width)), default=None)
-    if best and (count_known_headings(best) or not resolver.resolve(best.get_cell(0))):
-        return best
-    return Row(0, [])
+    explicit = {normalize_header(part) for each in names if each for part in (each, *each.split(","))} - {"none"}
+    header = find_header(rows, resolver, (explicit, PATH_HEADINGS, _LABEL_HEADINGS))
+    if not (data_rows := [row for row in rows if row.number > header.number and row.cells != header.cells]):
+        raise InputError(f"{name} has no rows of images. Use a column such as path.")
+    width = max(len(row.cells) for row in ([header] if count_cells(header) > 1 else [header, *data_rows]))
+    headings = [normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)]
+    return reshape_table(Table(name, headings, data_rows), resolver, options)
 
 
-def _count_cells(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
-
-
-def _is_file_name(cell: str) -> bool:
-    return make_match_key(cell).endswith(tuple(IMAGE_SUFFIXES))
-
-
-def find_columns(
-    table: Table, resolver: ImagePathResolver, options: SourceOptions, *, requires_labels: bool
-) -> Columns:
-    """Infer the role of each column of `table` that `options` does not name, using `resolver` to find the paths.
+def find_columns(table: ImageTable, options: SourceOptions, *, requires_labels: bool) -> Columns:
+    """Infer the role of each column of `table` that `options` does not name.
 
     Unless it `requires_labels`, a table whose other columns are empty or hold group ids has no label column.
 
     Raises:
-        InputError: If the path column or the label column is missing or ambiguous.
+        InputError: If the label column is missing or ambiguous.
     """
-    path = infer_path_column(table, resolver, options)
+    path = table.path_column
     group_name = None if options.disables_groups else options.group_column
-    explicit = [_get_column(table, group_name)] if group_name else []
+    explicit = [get_column(table, group_name)] if group_name else []
     split = _infer_split_column(table)
     flags = _find_split_flags(table) if split is None else {}
     severity = _get_grade_column(table, options)
@@ -157,9 +120,10 @@ def find_columns(
     elif options.disables_labels:
         labels = []
     elif options.label_column:
-        labels = _get_label_columns(table, options.label_column)
+        labels = get_columns(table, options.label_column)
     else:
         taken = {path, split, severity, *flags, *explicit, *table.rank_columns(group_columns.CERTAIN_GROUP_HEADINGS)}
+        taken.update(table.metadata_columns)
         taken.update([*box.values, *box.image_size] if box else ())
         if table.match_columns({"annotationid", "leadtime"}):
             taken.update(table.match_columns(_LABEL_STUDIO_HEADINGS))
@@ -172,9 +136,10 @@ def find_columns(
     candidates = explicit or [column for column in group_columns.find_group_candidates(table) if column != path]
     groups = [column for column in candidates if column not in (*labels, severity)]
     group = next(iter(groups), None) if explicit else group_columns.choose_group_column(table, groups, labels)
-    used = {path, severity, *labels, *groups, *table.match_columns(_PATH_HEADINGS | _LABEL_HEADINGS)}
+    used = {path, severity, *labels, *groups, *table.match_columns(PATH_HEADINGS | _LABEL_HEADINGS)}
     ids = [column for column, name in enumerate(table.header) if column not in used and _ID_SUFFIX.search(name)]
     groups += [column for column in ids if not explicit and 1 < len(table.get_values(column)) < len(table.rows)]
+    groups = [column for column in groups if column == group or column not in table.metadata_columns]
     return Columns(path, labels, severity, box, group, split, groups, flags)
 
 
@@ -195,50 +160,7 @@ def _get_grade_column(table: Table, options: SourceOptions) -> int | None:
     if not table.match_columns({normalize_header(options.severity_column)}):
         error = make_unknown_name_error("column", options.severity_column, table.header)
         raise MissingGradeColumnError(f"{table.name}: {error}")
-    return _get_column(table, options.severity_column)
-
-
-def _get_label_columns(table: Table, names: str) -> list[int]:
-    """Return the indices for `names`: one heading, or the comma-separated headings of one-hot columns."""
-    is_one_column = table.match_columns({normalize_header(names)})
-    return [_get_column(table, name) for name in ([names] if is_one_column else names.split(","))]
-
-
-def _get_column(table: Table, name: str) -> int:
-    exact = [column for column, other in enumerate(table.header) if other == name]
-    if not (columns := exact or table.match_columns({normalize_header(name)})):
-        raise InputError(f"{table.name}: {make_unknown_name_error('column', name, table.header)}")
-    if len(columns) > 1:
-        raise InputError(f'{table.name} has several columns named "{name}". Rename all but one.')
-    return columns[0]
-
-
-def infer_path_column(table: Table, resolver: ImagePathResolver, options: SourceOptions) -> int:
-    """Return the index of the column of `table` whose cells resolve to the most images."""
-    name = options.path_column
-    rows = table.rows[:: len(table.rows) // _SAMPLE_ROWS + 1]
-    likely = [_get_column(table, name)] if name else table.match_columns(_PATH_HEADINGS)
-    for candidates in (likely, () if name else range(len(table.header))):
-        hits = {column: _resolve_column(rows, column, resolver) for column in candidates}
-        if most := max(map(len, hits.values()), default=0):
-            best = [column for column, matches in hits.items() if len(matches) == most]
-            # File names take precedence over ids, which may be row numbers.
-            best = [c for c in best if any(_is_file_name(row.get_cell(c)) for row in rows)] or best
-            if any(hits[column] != hits[best[0]] for column in best):
-                raise InputError(f"{table.name}: {table.quote_columns(best)} all name images. Use --path-column.")
-            return best[0]
-    row = table.rows[0]
-    paths = [row.get_cell(likely[0])] if name else list(filter(_is_file_name, row.cells))
-    advice = "Check that they are there." if options.photos else "Give their directory with --photos."
-    if not paths:
-        advice += " Name the column of paths with --path-column."
-    cells = quote_names(paths or row.cells, 12)
-    raise InputError(f"{table.name} names no image in {resolver.directory} (row {row.number} has {cells}). {advice}")
-
-
-def _resolve_column(rows: list[Row], column: int, resolver: ImagePathResolver) -> dict[int, list[Path]]:
-    cells = {row.get_cell(column): row.number for row in rows}
-    return {number: found for cell, number in cells.items() if (found := resolver.resolve(cell))}
+    return get_column(table, options.severity_column)
 
 
 def _infer_split_column(table: Table) -> int | None:

@@ -1,0 +1,100 @@
+"""Header detection: distinguishes a table's headings from the title rows above them and the data rows below."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import takewhile
+from statistics import mode
+
+from plantkeras.sources.tables.file_formats import Row
+from plantkeras.sources.tables.image_table import is_file_name
+from plantkeras.sources.tables.path_columns import is_image_heading
+from plantkeras.sources.tables.path_resolver import ImagePathResolver
+from plantkeras.utils.text import make_match_key, normalize_header
+
+NO_HEADER = Row(0, [])
+_SAMPLE_ROWS = 200
+_MISSING_IMAGE = re.compile(r"\W*|#?n\W?[ad]\W?|nan|null|none|missing|lost|no (?:photo|image|picture)")
+
+
+def find_header(rows: list[Row], resolver: ImagePathResolver, known_headings: Sequence[Collection[str]]) -> Row:
+    """Return the header among the non-blank `rows`, or `NO_HEADER`.
+
+    Args:
+        rows: The rows of a sheet.
+        resolver: Distinguishes an image id from a heading.
+        known_headings: For each role of a column, its usual normalized headings.
+
+    Returns:
+        The row above the first file name that has the most `known_headings`. Without any, the widest row above the
+        first one that resembles the data. Ties go to the upper of adjacent rows, so that no data row is lost.
+    """
+    rows = rows[:_SAMPLE_ROWS]
+    above = list(takewhile(lambda row: not any(map(is_file_name, row.cells)), rows))
+    body = rows[len(above) :]
+    image_column = next(i for i, cell in enumerate(body[0].cells) if is_file_name(cell)) if body else None
+    is_single_column = all(count_cells(row) == 1 for row in body or rows[1:])
+    width = mode([count_cells(row) for row in rows if count_cells(row) > 1] or [1])
+    candidates = [row for row in above if is_single_column or count_cells(row) > 1]
+    patterns = Counter(item for cells in {tuple(row.cells) for row in rows} for item in _list_patterns(cells))
+
+    def list_recurring_patterns(row: Row) -> list[str]:
+        return [pattern for column, pattern in _list_patterns(row.cells) if patterns[column, pattern] > 1]
+
+    def count_known_headings(row: Row) -> int:
+        # In a long table, `photo` and `disease` are also values of the column of traits.
+        unique = [cell for column, cell in enumerate(row.cells) if patterns[column, _make_pattern(cell)] <= 1]
+        headings = set(map(normalize_header, unique))
+        cell = row.get_cell(image_column)
+        has_image_heading = cell in unique and is_image_heading(cell) and not is_missing_image(cell)
+        return sum(not headings.isdisjoint(known) for known in known_headings) or has_image_heading
+
+    def is_data(row: Row) -> bool:
+        word_count = sum(_has_letter(pattern) for _, pattern in _list_patterns(row.cells))
+        recurring_count = sum(map(_has_letter, list_recurring_patterns(row)))
+        cell = row.get_cell(image_column)
+        if cell.strip() and is_missing_image(cell):
+            return True
+        return 2 * recurring_count >= word_count or (not body and bool(resolver.resolve(row.get_cell(0))))
+
+    best_count = max(map(count_known_headings, candidates), default=0)
+    if best_count:
+        candidates = [row for row in candidates if count_known_headings(row) == best_count]
+    else:
+        candidates = [row for row in candidates if not any(cell.rstrip().endswith(":") for cell in row.cells)]
+        leading = takewhile(lambda row: count_cells(row) < width or not is_data(row), candidates)
+        candidates = [row for row in leading if not is_data(row)]
+
+    def score_row(row: Row) -> tuple[int, int]:
+        return min(count_cells(row), width), -len(list_recurring_patterns(row))
+
+    best_score = max(map(score_row, candidates), default=None)
+    best = {row.number: row for row in candidates if score_row(row) == best_score}
+    if not body:
+        return next(iter(best.values()), NO_HEADER)
+    # A blank row separates a title from the table, and a header may be repeated.
+    first_rows = [row for number, row in best.items() if number - 1 not in best]
+    return next((row for row in first_rows if row.cells == first_rows[-1].cells), NO_HEADER)
+
+
+def is_missing_image(cell: str) -> bool:
+    """Return whether `cell` is blank, or a placeholder such as `NA`."""
+    return bool(_MISSING_IMAGE.fullmatch(make_match_key(cell)))
+
+
+def count_cells(row: Row) -> int:
+    """Return the number of cells in `row` that are not blank."""
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _list_patterns(cells: Sequence[str]) -> list[tuple[int, str]]:
+    return [(column, _make_pattern(cell)) for column, cell in enumerate(cells) if cell.strip()]
+
+
+def _make_pattern(cell: str) -> str:
+    """Return `cell` with each run of digits replaced by 0, so that `P5` and `P12` are equal."""
+    return re.sub(r"\d+", "0", make_match_key(cell))
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
