@@ -1,11 +1,12 @@
 """Metrics of ordered grades: accuracy, quadratic kappa, mean absolute error and the confusion matrix."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, compute_confidence_interval, encode_groups
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Indices, compute_confidence_interval, encode_groups
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import Metrics, compute_confusion_matrix, compute_reliability
 
@@ -33,27 +34,19 @@ def select_grades(predictions: LabeledPredictions, grades: list[str]) -> Labeled
 def compute_severity_metrics(predictions: LabeledPredictions, grades: list[str]) -> dict[str, Metrics]:
     """Return the entry `severity` of a split's metrics, or nothing if no sample has a grade.
 
-    The mean absolute error counts steps between grades. Its interval and kappa's come from a bootstrap over groups.
+    The mean absolute error counts steps between grades.
     """
     graded = select_grades(predictions, grades)
     if not graded.samples:
         return {}
     groups, confusion = encode_groups(graded.samples), compute_confusion_matrix(graded)
-    group_count, cells = groups.max() + 1, graded.labels * len(grades) + graded.predicted
-    rng = np.random.default_rng(0)
-    weights = (
-        np.bincount(rng.integers(group_count, size=group_count), minlength=group_count) for _ in range(BOOTSTRAP_COUNT)
-    )
-    resampled = np.array(
-        [np.bincount(cells, each[groups], confusion.size).reshape(confusion.shape) for each in weights]
-    )
     metrics = {
         "accuracy": float(graded.is_correct.mean()),
         "accuracy_interval": compute_confidence_interval(graded.is_correct, groups),
     }
-    for name, compute_metric in ("kappa", _compute_kappa), ("mean_absolute_error", _compute_mean_error):
-        bounds = np.quantile(compute_metric(resampled), [(1 - CONFIDENCE_LEVEL) / 2, (1 + CONFIDENCE_LEVEL) / 2])
-        metrics |= {name: float(compute_metric(confusion)), f"{name}_interval": bounds.tolist()}
+    intervals = compute_grade_intervals(graded.labels, graded.predicted, groups, len(grades))
+    for name, compute_metric in _METRICS.items():
+        metrics |= {name: float(compute_metric(confusion)), f"{name}_interval": intervals[name]}
     is_ok_correct = graded.is_correct[graded.is_ok]
     metrics |= {
         "ok_count": is_ok_correct.size,
@@ -62,6 +55,35 @@ def compute_severity_metrics(predictions: LabeledPredictions, grades: list[str])
     }
     details = {"count": len(graded.samples), "grades": grades, "confusion": confusion.tolist()}
     return {"severity": metrics | {"calibration_error": compute_reliability(graded).calibration_error} | details}
+
+
+def compute_grade_intervals(
+    labels: Indices, predicted: Indices, groups: Indices, grade_count: int
+) -> dict[str, list[float]]:
+    """Return the bounds of `kappa` and `mean_absolute_error` at `CONFIDENCE_LEVEL`, by a Bayesian bootstrap of groups.
+
+    As in `compute_confidence_interval`, each bound adds one pseudo-group: in the corner of the confusion matrix that
+    moves it most. So a small or perfect sample allows for errors that it happens to lack. With two grades and one
+    sample per group, the interval of the mean error is the Clopper-Pearson interval.
+
+    Args:
+        labels: The true rank of each sample, shape (n,).
+        predicted: Its predicted rank, shape (n,).
+        groups: Its group index, shape (n,).
+        grade_count: The number of ranks.
+    """
+    rng, sizes, cells = np.random.default_rng(0), np.bincount(groups), labels * grade_count + predicted
+    weights = (rng.exponential(size=sizes.size)[groups] for _ in range(BOOTSTRAP_COUNT))
+    resampled = np.array([np.bincount(cells, each, grade_count**2) for each in weights])
+    resampled = resampled.reshape(BOOTSTRAP_COUNT, grade_count, grade_count)
+    pseudo_weights = sizes[groups].mean() * rng.exponential(size=BOOTSTRAP_COUNT)
+    tail, quantiles = (1 - CONFIDENCE_LEVEL) / 2, {name: list[NDArray[np.floating]]() for name in _METRICS}
+    for row, column in product((0, -1), repeat=2):
+        augmented = resampled.copy()
+        augmented[:, row, column] += pseudo_weights
+        for name, compute_metric in _METRICS.items():
+            quantiles[name].append(np.quantile(compute_metric(augmented), [tail, 1 - tail]))
+    return {name: [float(np.min(each)), float(np.max(each))] for name, each in quantiles.items()}
 
 
 def _get_distances(confusion: NDArray[np.number]) -> NDArray[np.integer]:
@@ -81,3 +103,6 @@ def _compute_kappa(confusion: NDArray[np.number]) -> NDArray[np.floating]:
     )
     observed, expected = ((each * _get_distances(confusion) ** 2).sum((-2, -1)) for each in (confusion, chance))
     return np.asarray((expected - observed) / np.maximum(expected, 1e-12))
+
+
+_METRICS = {"kappa": _compute_kappa, "mean_absolute_error": _compute_mean_error}

@@ -74,6 +74,16 @@ def test_intervals_cover_the_true_value_with_ten_groups_of_skewed_size():
     assert np.mean(covered, axis=0).min() >= 0.95
 
 
+@pytest.mark.parametrize("accuracy", [0.8, 0.9, 0.98])
+def test_macro_f1_interval_covers_the_true_value_with_fifteen_samples(accuracy):
+    rng, groups, covered = np.random.default_rng(0), np.arange(15), []
+    for _ in range(200):  # The three classes are symmetric, so the true macro F1 equals the accuracy.
+        predicted = (groups + (rng.random(15) > accuracy) * rng.integers(1, 3, 15)) % 3
+        low, high = compute_f1_interval(groups % 3, predicted, groups)
+        covered.append(low <= accuracy <= high)
+    assert np.mean(covered) >= 0.95
+
+
 def test_encode_groups_gives_ungrouped_samples_distinct_indices():
     samples = [Sample(path=Path("a"), label="x", group=group) for group in ("", "", "0", "leaf", "0")]
     assert encode_groups(samples).tolist() == [0, 1, 2, 3, 2]
