@@ -1,10 +1,10 @@
 """Reads a sample's encoded image or crop, and verifies it against the SHA-256 from its first read."""
 
-import hashlib
 from functools import lru_cache
 
 import cv2
 
+from plantkeras.datasets.location import compute_image_hash
 from plantkeras.datasets.manifest import PixelBox, Sample, format_box
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images import codec
@@ -19,7 +19,7 @@ def read_verified_bytes(sample: Sample) -> bytes:
     This keeps a changed file from being cached or scored under its old hash.
     """
     data = _read_stored_bytes(sample)
-    if sample.sha256 and not sample.byte_range and hashlib.sha256(data).hexdigest() != sample.sha256:
+    if sample.sha256 and not sample.byte_range and compute_image_hash(data) != sample.sha256:
         raise ImageDecodeError("the file has changed since it was first read")
     return _crop_to_box(sample, data)
 

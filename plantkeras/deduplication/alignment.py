@@ -18,7 +18,6 @@ _MIN_SIMILARITY = 0.7
 _MIN_INLIERS = 6
 _MAX_SCALE = 2.5
 _MIN_OVERLAP = 0.4
-"""As a fraction of the smaller view, and also of the smaller area of vegetation."""
 _MIN_CORRELATION = 0.55
 """Simulated views reach 0.8, and real repeat shots 0.55 to 0.9."""
 _CONCLUSIVE_CORRELATION = 0.85
@@ -83,18 +82,21 @@ def estimate_transform(source: Keypoints, target: Keypoints) -> Transform | None
     return transform if _MAX_SCALE**-2 < abs(np.linalg.det(transform)) < _MAX_SCALE**2 else None
 
 
-def verify_pixels(source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform) -> bool:
+def verify_pixels(
+    source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform, min_overlap: float = _MIN_OVERLAP
+) -> bool:
     """Check that two aligned thumbnails show the same leaf, and not only the same background.
 
     Args:
         source_thumbnail: The output of `encode_thumbnail` for one image.
         target_thumbnail: The same for the other.
         transform: The output of `estimate_transform`.
+        min_overlap: The minimum overlap, as a fraction of the smaller view and of the smaller area of vegetation.
 
     Returns:
         Whether the views overlap, their vegetation correlates, and no object differs between them.
     """
-    pair = _align_views(source_thumbnail, target_thumbnail, transform)
+    pair = _align_views(source_thumbnail, target_thumbnail, transform, min_overlap)
     if pair is None or pair.leaf_correlation < _MIN_CORRELATION:
         return False
     if pair.leaf_correlation < _CONCLUSIVE_CORRELATION and _correlate_along_ridges(pair) < _MIN_RIDGE_CORRELATION:
@@ -104,13 +106,15 @@ def verify_pixels(source_thumbnail: bytes, target_thumbnail: bytes, transform: T
 
 def shares_only_background(source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform) -> bool:
     """Check whether two aligned thumbnails match except for one object. The arguments are those of `verify_pixels`."""
-    pair = _align_views(source_thumbnail, target_thumbnail, transform)
+    pair = _align_views(source_thumbnail, target_thumbnail, transform, _MIN_OVERLAP)
     if pair is None or _correlate(pair.actual, pair.expected, pair.overlap) < _MIN_CORRELATION:
         return False
     return _has_different_object(pair)
 
 
-def _align_views(source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform) -> _AlignedPair | None:
+def _align_views(
+    source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform, min_overlap: float
+) -> _AlignedPair | None:
     """Warp one view onto the other, refining `transform` if necessary. Return None if they overlap too little."""
     source, target = _decode_view(source_thumbnail), _decode_view(target_thumbnail)
     area_ratio = abs(np.linalg.det(transform))
@@ -123,7 +127,7 @@ def _align_views(source_thumbnail: bytes, target_thumbnail: bytes, transform: Tr
         (vegetation, source.vegetation, target.vegetation),
     ):
         smaller_area = min(area_ratio * cv2.countNonZero(source_mask), cv2.countNonZero(target_mask))
-        if smaller_area >= _MIN_REGION_AREA and cv2.countNonZero(shared) < _MIN_OVERLAP * smaller_area:
+        if smaller_area >= _MIN_REGION_AREA and cv2.countNonZero(shared) < min_overlap * smaller_area:
             return None
     # Erosion removes the outline, which different leaves of one species share.
     leaf = np.asarray(cv2.erode(vegetation, _KERNEL), np.uint8)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from plantkeras.datasets.group_ids import normalize_group_id
 from plantkeras.datasets.manifest import SPLITS, Manifest, PixelBox, Sample
 from plantkeras.deduplication.bursts import find_bursts
 from plantkeras.deduplication.duplicate_names import find_named_duplicates
@@ -24,7 +25,7 @@ def group_related_samples(
     """Give every included sample a group that holds its duplicates and repeated views. Exclude conflicts and leaks.
 
     Args:
-        manifest: The samples, from `scan_images`.
+        manifest: The samples, from `scan_images`. Those with equal `group_id` are linked, whatever their source.
         fingerprints: Their fingerprints.
         repeated_views: False links only duplicates and given groups, as release 0.1.0 did.
 
@@ -43,6 +44,7 @@ def group_related_samples(
 
     leak_counts: Counter[str] = Counter()
     links = [*duplicate_sets, *views, *_link_equal_keys(sample.group for sample in samples)]
+    links += _link_equal_keys(normalize_group_id(sample.group_id) for sample in samples)
     for members in find_components(len(samples), links, min_size=1):
         group = [samples[index] for index in members]
         # The name depends neither on the order of the samples nor on their directories.
@@ -104,7 +106,8 @@ def find_view_links(samples: Sequence[Sample], fingerprints: FingerprintIndex) -
         return find_bursts(captures, [image.label for image in images])
 
     return {
-        "pixels": _link_equal_keys(fingerprints.view_sets.get(sample.sha256, "") for sample in samples),
+        "pixels": _link_equal_keys(fingerprints.view_sets.get(sample.sha256, "") for sample in samples)
+        + _link_images(fingerprints.find_overlapping_frames, samples),
         "capture_time": _link_images(find_burst_sets, samples),
         "file_name": _link_images(find_named_views, samples),
     }

@@ -1,7 +1,6 @@
 """Decodes each image once, to compute its SHA-256 and the fingerprint that deduplication and the audit use."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import batched, chain, compress
@@ -9,13 +8,15 @@ from itertools import batched, chain, compress
 import numpy as np
 
 from plantkeras.datasets.integrity import read_sample_bytes
+from plantkeras.datasets.location import compute_image_hash
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.deduplication.bursts import Capture, read_capture
 from plantkeras.deduplication.native_threads import limit_native_threads
 from plantkeras.deduplication.near_duplicates import find_near_duplicates
-from plantkeras.deduplication.repeated_views import find_repeated_views, show_different_leaves
+from plantkeras.deduplication.repeated_views import ViewSets, find_repeated_views, show_different_leaves
 from plantkeras.deduplication.sketches import WORKING_SIDE, Sketch, compute_sketch
 from plantkeras.deduplication.thumbnails import MIN_SOURCE_AREA, encode_thumbnail, halve_to_area
+from plantkeras.deduplication.video_frames import pair_consecutive_frames, verify_pan
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.codec import RGBImage, decode_image, read_image_size, resize_image
 from plantkeras.utils.console import track_progress
@@ -42,6 +43,8 @@ class Fingerprint:
 class FingerprintIndex(dict[str, Fingerprint]):
     """The fingerprint of each distinct file, by SHA-256. Each search runs once, so fill the index before searching."""
 
+    view_sets_type = ViewSets
+
     @cached_property
     def crop_borders(self) -> dict[str, RGBImage]:
         """The `Sketch.border` of each box's crop, by `Sample.sample_id`. `scan_samples` fills it."""
@@ -66,8 +69,29 @@ class FingerprintIndex(dict[str, Fingerprint]):
     def view_sets(self) -> dict[str, str]:
         """For each file whose pixels show the same scene as another's, the lowest SHA-256 in its set of views."""
         hashes = sorted(self)
-        view_sets = find_repeated_views([self[sha256].thumbnail for sha256 in hashes])
+        view_sets = find_repeated_views([self[sha256].thumbnail for sha256 in hashes], self.view_sets_type)
         return {hashes[index]: hashes[members[0]] for members in view_sets for index in members}
+
+    @cached_property
+    def _pan_results(self) -> dict[tuple[str, str], bool]:
+        return {}
+
+    @limit_native_threads()
+    def find_overlapping_frames(self, images: Sequence[Sample]) -> list[list[int]]:
+        """Return the index pairs of consecutive video frames in `images` that overlap, and that `view_sets` misses."""
+
+        def is_candidate(first: str, second: str) -> bool:
+            if not all(sha256 in self and self[sha256].thumbnail for sha256 in (first, second)):
+                return False
+            has_same_size = (self[first].height, self[first].width) == (self[second].height, self[second].width)
+            return has_same_size and self.view_sets.get(first, first) != self.view_sets.get(second, second)
+
+        pairs = pair_consecutive_frames([image.path for image in images])
+        hashes = {(first, second): (images[first].sha256, images[second].sha256) for first, second in pairs}
+        pending = [pair for pair in hashes.values() if pair not in self._pan_results and is_candidate(*pair)]
+        results = map_in_threads(lambda pair: verify_pan(*(self[sha256].thumbnail for sha256 in pair)), pending)
+        self._pan_results.update(zip(pending, results, strict=True))
+        return [list(indices) for indices, pair in hashes.items() if self._pan_results.get(pair)]
 
     @cached_property
     def near_duplicates(self) -> list[tuple[str, str]]:
@@ -116,6 +140,6 @@ def _decode_sample(sample: Sample) -> tuple[Sample, _DecodedImage | None]:
     except ImageDecodeError as error:
         return replace(sample, excluded=str(error)), None
     # Prepared records may hold a downscaled image, which keeps the hash of the original.
-    sha256 = (sample.byte_range and sample.sha256) or hashlib.sha256(data).hexdigest()
+    sha256 = (sample.byte_range and sample.sha256) or compute_image_hash(data)
     square = resize_image(pixels, WORKING_SIDE, WORKING_SIDE)
     return replace(sample, sha256=sha256), (size, square, halve_to_area(pixels, MIN_SOURCE_AREA), read_capture(data))

@@ -12,7 +12,6 @@ from plantkeras.deduplication.grouping import find_related_sets
 from plantkeras.deduplication.scan import Fingerprint, FingerprintIndex
 from plantkeras.leakage.group_ids import match_group_ids
 from plantkeras.runs import Run
-from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.plantvillage.leaf_map import BLOCK_SEPARATOR, LEAF_SEPARATOR, regroup_leaves
 from plantkeras.utils.csv_io import read_csv, write_csv
 from plantkeras.utils.text import format_count
@@ -74,7 +73,7 @@ def _select_fingerprints(fingerprints: Mapping[str, Fingerprint], samples: list[
 
 
 def find_prior_splits(
-    manifest: Manifest, fingerprints: FingerprintIndex, prior: TrainingData, options: SourceOptions
+    manifest: Manifest, fingerprints: FingerprintIndex, prior: TrainingData
 ) -> tuple[dict[str, str], list[str]]:
     """Find the groups of `manifest` that were used for training: by content, by fingerprint or by group id.
 
@@ -82,13 +81,12 @@ def find_prior_splits(
         manifest: The samples, from `load_dataset`.
         fingerprints: Their fingerprints.
         prior: The training data of the earlier runs.
-        options: How `manifest` was read. A named group column asserts that equal ids denote the same group.
 
     Returns:
         The split, train or val, in which each such group was used, and notes for the user.
     """
     samples = manifest.included_samples
-    matches, messages = match_group_ids(samples, prior.samples, trust_numbers=bool(options.group_column))
+    matches, messages = match_group_ids(samples, prior.samples)
     matches += _match_fingerprints(samples, fingerprints, prior) + _match_shot_blocks(samples, prior.samples)
     if unchecked := {sample.sha256 for sample in prior.samples} - prior.fingerprints.keys():
         messages.append(
@@ -112,7 +110,7 @@ def _match_fingerprints(samples: list[Sample], fingerprints: FingerprintIndex, p
         sample for sample in prior.samples if sample.sha256 not in known and sample.sha256 in prior.fingerprints
     ]:
         combined = [*absent, *samples]
-        for members in find_related_sets(combined, FingerprintIndex({**prior.fingerprints, **fingerprints})):
+        for members in find_related_sets(combined, type(fingerprints)({**prior.fingerprints, **fingerprints})):
             hashes = [combined[index].sha256 for index in members]
             if splits := [prior_splits[sha256] for sha256 in hashes if sha256 in prior_splits]:
                 prior_splits |= dict.fromkeys(hashes, min(splits, key=SPLITS.index))

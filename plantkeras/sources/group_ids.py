@@ -1,25 +1,23 @@
-"""Decides whether equal group ids in different sources denote one group."""
+"""Names the groups of several sources. The names determine the split, so they must not change between releases."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from plantkeras.datasets.group_ids import normalize_group_id
 from plantkeras.datasets.manifest import Sample
 from plantkeras.sources.plantvillage.leaf_map import LEAF_SEPARATOR
 from plantkeras.utils.text import make_match_key, quote_names
 
 SERIAL_NUMBER = re.compile(r"(?:leaf|plant|plot|tree|sample)?[ _#-]?\d{1,3}")
-"""A normalized id that restarts in each trial. Any other id is distinctive."""
-
-
-def normalize_group_id(group_id: str) -> str:
-    """Return a key for `group_id` that ignores case, leading zeros and a trailing `.0`."""
-    return re.sub(r"(?<![\d.])0+(?=\d)", "", group_id.strip().casefold()).removesuffix(".0")
+"""A normalized id that may restart in each trial. Any other id is distinctive."""
 
 
 def qualify_groups(samples: Iterable[tuple[str, Sample]]) -> tuple[dict[tuple[str, str], str], list[str]]:
     """Name the groups of several sources: `SOURCE/ID`, or just `ID` if they share a distinctive id or its directory.
+
+    `group_related_samples` links equal ids under either name.
 
     Args:
         samples: Each sample, after the name of its source.
@@ -33,10 +31,11 @@ def qualify_groups(samples: Iterable[tuple[str, Sample]]) -> tuple[dict[tuple[st
     source_counts = Counter(key for _, key in {(source, key) for (source, _), key in keys.items()})
     shared = {key: group for (_, group), key in sorted(keys.items()) if source_counts[key] > 1}
     joined = {key: group for key, group in shared.items() if key in directory_keys or not SERIAL_NUMBER.fullmatch(key)}
-    messages = [f"Ids that the sources share are one group each: {quote_names(joined.values(), 3)}."] if joined else []
-    if numbers := quote_names((group for key, group in shared.items() if key not in joined), 3):
-        messages.append(f"The serial numbers {numbers} are different groups in each source. One table would join them.")
-    return {pair: joined.get(key, "/".join(pair)) for pair, key in keys.items()}, messages
+    message = (
+        f"Ids that the sources share are one group each: {quote_names(shared.values(), 3)}. "
+        "If they denote different plants, give them different ids, such as north-7 and south-7."
+    )
+    return {pair: joined.get(key, "/".join(pair)) for pair, key in keys.items()}, [message] if shared else []
 
 
 def _find_shared_directories(locations: Iterable[tuple[str, str, Path]]) -> set[str]:

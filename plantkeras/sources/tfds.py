@@ -9,6 +9,7 @@ from typing import Any
 
 import filetype
 
+from plantkeras.datasets.location import remove_location
 from plantkeras.datasets.manifest import Manifest, Sample, read_samples, write_samples
 from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError
@@ -68,7 +69,7 @@ def _write_dataset(builder: Any, image: str, label: str, root: Path) -> None:
         for example in track_progress(tfds.as_numpy(dataset), f"Writing {split}", total=info.num_examples):
             if example[label] >= 0:  # A withheld label is -1.
                 path = Path(f"{len(samples):07}.{filetype.guess_extension(example[image]) or 'bin'}")
-                (root / path).write_bytes(example[image])
+                (root / path).write_bytes(remove_location(example[image]))
                 name = builder.info.features[label].int2str(example[label])
                 samples.append(Sample(path=path, label=name, split=parse_split_name(split)))
     write_samples(root / _SAMPLES_FILE, samples)

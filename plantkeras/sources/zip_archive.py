@@ -1,5 +1,6 @@
 """Zip archives: size limits, path validation and extraction into the cache."""
 
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -8,8 +9,12 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+import filetype
+
+from plantkeras.datasets.location import remove_location
 from plantkeras.errors import InputError
-from plantkeras.images.discovery import MAX_FILES, is_ignored_file
+from plantkeras.images.codec import MAX_FILE_BYTES
+from plantkeras.images.discovery import MAX_FILES, filter_image_files, is_ignored_file
 from plantkeras.utils.cache import compute_digest, ensure_cache_entry
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.text import format_count
@@ -19,6 +24,8 @@ MAX_UNPACKED_BYTES = 100 * 10**9
 MAX_COMPRESSION_RATIO = 50
 _ALWAYS_ALLOWED_BYTES = 200 * 10**6
 _UTF8_FLAG = 0x800
+_LOCATION_FILE_NAME = re.compile(r".*\.(xmp|gpx|km[lz]|srt|mrk|cr3|raf)", re.IGNORECASE)
+"""Sidecars, GPS tracks, drone logs and raw files, which no reader uses."""
 
 
 @contextmanager
@@ -80,6 +87,23 @@ def _extract_members(
         )
     for name, member in track_progress(members.items(), "Unpacking", unit="file"):
         member.filename = name.as_posix()
-        archive.extract(member, root)
+        _remove_file_location(Path(archive.extract(member, root)))
     for parts in directories:
         root.joinpath(*parts).mkdir(parents=True, exist_ok=True)
+
+
+def _remove_file_location(path: Path) -> None:
+    """Remove the location from the image at `path`. Delete a video, sidecar or other unread file that may have one."""
+    if filter_image_files([path]):
+        if path.stat().st_size <= MAX_FILE_BYTES:
+            path.write_bytes(remove_location(path.read_bytes()))
+        else:  # The file is still reported as over the limit.
+            with path.open("wb") as file:
+                file.truncate(MAX_FILE_BYTES + 1)
+    elif _LOCATION_FILE_NAME.fullmatch(path.name) or filetype.is_video(path) or _is_google_photos_sidecar(path):
+        path.unlink()
+
+
+def _is_google_photos_sidecar(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix == ".json" and b'"photoTakenTime"' in file.read(4096)

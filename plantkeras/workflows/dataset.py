@@ -1,21 +1,19 @@
 """The training data set: sources scanned, grouped, split into train, val and test, and audited."""
 
 import json
-from collections.abc import Callable, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from plantkeras.auditing.summary import audit_manifest
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample
-from plantkeras.datasets.mask_split import assign_mask_splits, extend_data_hash
-from plantkeras.datasets.small_sources import find_cross_validated_sources
-from plantkeras.datasets.splitting import assign_splits
 from plantkeras.deduplication.grouping import group_related_samples
 from plantkeras.errors import InputError
-from plantkeras.leakage.split_migration import compute_data_hash, recover_earlier_split, recover_split_sources
-from plantkeras.leakage.training_data import TrainingData, exclude_leaked_samples, find_prior_splits, read_training_data
+from plantkeras.leakage.split_migration import recover_earlier_split
+from plantkeras.leakage.training_data import TrainingData, read_training_data
+from plantkeras.leakage.training_split import Splitter
 from plantkeras.recipes import Recipe
 from plantkeras.recipes.mask_support import require_mask_support
 from plantkeras.reports.audit_text import format_audit_summary, list_data_findings, list_shortcuts
@@ -23,7 +21,6 @@ from plantkeras.reports.findings import Findings, describe_independence
 from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources
-from plantkeras.sources.label_masks import require_valid_masks
 from plantkeras.sources.loader import fingerprint_sources
 from plantkeras.utils.console import log_info
 
@@ -87,44 +84,18 @@ def read_dataset(
     ungrouped, fingerprints = fingerprint_sources(source, options, segmented=segmented)
     inherited = read_training_data(earlier_runs, fingerprints)
 
-    inherited_groups, prior_messages = set[str](), list[str]()
-
-    def split_manifest(unsplit: Manifest, train_sources: Set[str] = frozenset()) -> Manifest:
-        prior_splits, messages = find_prior_splits(unsplit, fingerprints, inherited, options)
-        inherited_groups.update(prior_splits)
-        prior_messages[:] = messages
-        unsplit = replace(unsplit, messages=[*unsplit.messages, *messages])
-        if options.masks is not None:
-            unsplit = replace(unsplit, samples=[each for each in unsplit.samples if each.label or each.excluded])
-            if not unsplit.classes:
-                return unsplit
-        fractions = {"val_share": recipe.val_share, "test_share": recipe.test_share}
-        manifest = assign_splits(
-            unsplit, seed=recipe.seed, prior_splits=prior_splits, train_sources=train_sources, **fractions
-        )
-        return exclude_leaked_samples(manifest, prior_splits)
-
+    splitter = Splitter(recipe, inherited, options.masks is not None, all(each.frozen for each in recipes))
     unsplit = group_related_samples(ungrouped, fingerprints)
-    labeled = [sample for sample in unsplit.included_samples if sample.label]
-    train_sources = find_cross_validated_sources(labeled) if all(each.frozen for each in recipes) else set()
     try:
-        manifest, masked = split_manifest(unsplit, train_sources), list[Sample]()
-        if options.masks is not None:
-            mask_digests = require_valid_masks(unsplit.masked_samples)
-            split_options = inherited_groups, recipe.seed, recipe.test_share
-            masked = assign_mask_splits(unsplit.masked_samples, manifest.included_samples, *split_options)
-            manifest = manifest if manifest.classes else replace(manifest, samples=[*masked, *manifest.samples])
+        split = splitter.split_samples(unsplit, fingerprints)
     except InputError:
         log_manifest_warnings(unsplit)  # Excluded samples may be the cause of the error.
         raise
-    data_hash = compute_data_hash(manifest)
-    if masked:
-        data_hash = extend_data_hash(data_hash, masked, mask_digests)
-    elif is_stored and not is_stored(data_hash):
-        recovered = recover_split_sources(unsplit, split_manifest, is_stored) if train_sources else None
-        recovered = recovered or recover_earlier_split(ungrouped, fingerprints, split_manifest, is_stored)
-        manifest, data_hash = recovered or (manifest, data_hash)
-    if manifest.classes and not (manifest.get_split("test") and manifest.get_split("val")):
+    if is_stored and not is_stored(split.data_hash):
+        split = recover_earlier_split(ungrouped, fingerprints, splitter, split, is_stored) or split
+    manifest, masked = split.manifest, split.masked
+    lacks_test_masks = masked and all(sample.split == "train" for sample in masked)
+    if lacks_test_masks or (manifest.classes and not (manifest.get_split("test") and manifest.get_split("val"))):
         log_manifest_warnings(manifest)
         raise InputError(
             "every test or validation image shares a group with one that was already trained on. "
@@ -142,15 +113,15 @@ def read_dataset(
         samples += [sample for sample in masked if manifest.classes and not sample.label and sample.split == "train"]
     training_data = TrainingData(samples, {**inherited.fingerprints, **fingerprints})
     test_samples = [*manifest.get_split("test"), *Manifest(masked).get_split("test")]
-    independence = describe_independence(test_samples, samples, prior_messages)
+    independence = describe_independence(test_samples, samples, split.prior_messages)
     audit_lines = [format_audit_summary(audit), *list_data_findings(audit)]
     findings = Findings(independence, list_shortcuts(audit), audit_lines, manifest.messages)
     return Dataset(
         manifest,
         findings,
         inherited.samples,
-        inherited_groups,
+        set(split.prior_splits),
         training_data,
-        data_hash,
+        split.data_hash,
         Manifest(masked),
     )

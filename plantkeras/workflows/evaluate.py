@@ -133,7 +133,7 @@ def _load_test_samples(
     messages = list[str]()
     if run:
         trained_on = training_data.read_training_data([run], fingerprints)
-        prior_splits, messages = training_data.find_prior_splits(dataset, fingerprints, trained_on, options)
+        prior_splits, messages = training_data.find_prior_splits(dataset, fingerprints, trained_on)
         manifest = training_data.exclude_leaked_samples(manifest, prior_splits)
     if options.masks is not None and not manifest.masked_samples:
         manifest.messages.append("No mask is scored: each is outside the test split, or was trained on.")

@@ -120,11 +120,26 @@ def test_many_views_of_one_leaf_form_one_set(leaves):
     assert find_view_sets(views) == [list(range(60))]
 
 
-def test_panning_sequence_does_not_chain_into_one_set():
-    row = draw_texture((70, 120, 50), (200, 2600))
-    sizes = [len(members) for members in find_view_sets(row[:, left : left + 200] for left in range(0, 2400, 40))]
-    assert sum(sizes) >= 50
-    assert max(sizes) <= 10
+@pytest.mark.parametrize(
+    ("step", "name"), [(40, "{}x{}x0"), (100, "video{}_frame{}"), (140, "video{}_mp4-{}_jpg.rf.a1")]
+)
+def test_frames_of_each_panning_video_form_one_group(write_image, step, name):
+    rows = np.split(draw_texture((140, 200, 90), (600, 1600)), 3)  # Enough contrast not to be a plain background.
+    frames = [
+        write_image(
+            name.format(video, left // step), np.ascontiguousarray(row[:, left : left + 200]), source=str(video)
+        )
+        for video, row in enumerate(rows)
+        for left in range(0, 1400, step)
+    ]
+    samples = group_related_samples(*scan_images(Manifest(frames))).samples
+    assert len({(sample.source, sample.group) for sample in samples}) == len({sample.group for sample in samples}) == 3
+
+
+def test_consecutive_images_of_different_leaves_on_a_shifted_background_are_not_linked(leaves, write_image, background):
+    scenes = (compose_scene(leaf, np.roll(background, 120 * index, 1), 180) for index, leaf in enumerate(leaves))
+    manifest, fingerprints = scan_images(Manifest([write_image(f"IMG_{n}", each) for n, each in enumerate(scenes)]))
+    assert find_related_sets(manifest.samples, fingerprints) == []
 
 
 @pytest.mark.parametrize("shape", [(1, 30), (40, 4000), (32, 32), (300, 300)])

@@ -1,3 +1,5 @@
+"""Equal group ids denote one group, in splitting and in evaluation alike."""
+
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,56 +7,46 @@ import pytest
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.leakage.group_ids import match_group_ids
+from plantkeras.recipes import load_recipe
+from plantkeras.sources import SourceOptions
+from plantkeras.utils.csv_io import write_csv
+from plantkeras.workflows.dataset import read_dataset
 
-LABELS, SHUFFLED_LABELS = "aaabbbccc", "abcabcabc"
+ID_FORMATS = [("{}", "{}"), ("{}", "{:03}"), ("{}", "{}.0"), ("plant {}", "Plant {}"), ("L100{}", "l100{}")]
 
 
-def create_trial(source, labels=LABELS, id_format="{}"):
+def create_trial(source, labels, id_format):
+    sample = Sample(path=Path("leaf.jpg"), label="", split="train", source=source)
     return [
-        Sample(
-            path=Path(f"{index}.jpg"),
-            label=label,
-            group=f"{source}/{index}",
-            group_id=id_format.format(index),
-            split="train",
-            source=source,
-            sha256=f"{source}{index}",
-        )
+        replace(sample, label=label, group=f"{source}/{index}", group_id=id_format.format(index), sha256=source)
         for index, label in enumerate(labels)
     ]
 
 
-def test_distinctive_ids_match_regardless_of_case_and_labels():
-    matches = match_group_ids(create_trial("new", SHUFFLED_LABELS, "l100{}"), create_trial("old", LABELS, "L100{}"))
-    assert len(matches.splits) == 9
-    assert "--group-column none" in matches.messages[0]
+@pytest.mark.parametrize(("old_format", "new_format"), ID_FORMATS)
+@pytest.mark.parametrize("labels", ["aaabbbccc", "abcabcabc"])
+def test_equal_ids_match_even_if_labels_have_changed(old_format, new_format, labels):
+    matches = match_group_ids(create_trial("new", labels, new_format), create_trial("old", "aaabbb", old_format))
+    assert matches.splits == [(f"new/{index}", "train") for index in range(6)]
+    assert "new shares 6 group ids" in matches.messages[0]
 
 
-@pytest.mark.parametrize("id_format", ["{}", "{:03}", "{}.0"])
-def test_serial_numbers_match_if_labels_agree(id_format):
-    assert len(match_group_ids(create_trial("new", "aabbbbccc", id_format), create_trial("old")).splits) == 9
+@pytest.mark.parametrize(("old_format", "new_format"), [("{}", "new-{}"), ("", "")])
+def test_different_or_empty_ids_do_not_match(old_format, new_format):
+    assert match_group_ids(create_trial("new", "abc", new_format), create_trial("old", "abc", old_format)) == ([], [])
 
 
-def test_serial_numbers_match_if_labels_are_not_comparable():
-    assert len(match_group_ids(create_trial("new", "xyzxyzxyz"), create_trial("old")).splits) == 9
-
-
-def test_serial_numbers_collide_if_labels_agree_by_chance_unless_trusted():
-    new, old = create_trial("new", SHUFFLED_LABELS), create_trial("old")
-    matches = match_group_ids(new, old)
-    assert matches.splits == []
-    assert "only 3 of 9 labels agree" in matches.messages[0]
-    assert len(match_group_ids(new, old, trust_numbers=True).splits) == 9
-
-
-@pytest.mark.parametrize(("labels", "old_index", "expected_count"), [(SHUFFLED_LABELS, 0, 9), (LABELS, 1, 0)])
-def test_shared_images_outweigh_labels(labels, old_index, expected_count):
-    new, old = create_trial("new", labels), create_trial("old")
-    new[0] = replace(new[0], sha256=old[old_index].sha256)
-    assert len(match_group_ids(new, old).splits) == expected_count
-
-
-def test_serial_numbers_of_a_known_source_do_not_match_another_source():
-    first, second = create_trial("first"), create_trial("second")
-    matches = match_group_ids(second, first + second[:4])
-    assert {group for group, _ in matches.splits} == {sample.group for sample in second[:4]}
+@pytest.mark.parametrize(("first_format", "second_format"), ID_FORMATS)
+@pytest.mark.parametrize("names", [("june.csv", "july.csv"), ("labels.csv",)])
+def test_equal_ids_share_a_split(leaves, tmp_path, first_format, second_format, names):
+    paths = sorted(leaves.glob("*/*.jpg"))
+    plants = {path: index // 2 for index, path in enumerate(paths)}
+    formats = [first_format, second_format] * (len(paths) // 2)
+    rows = [[path, path.parent.name, each.format(plants[path])] for path, each in zip(paths, formats, strict=True)]
+    for index, name in enumerate(names):
+        write_csv(tmp_path / name, ["path", "label", "plant_id"], rows[index :: len(names)])
+    recipe = load_recipe("fast", {"frozen": False})
+    samples = read_dataset([tmp_path / name for name in names], SourceOptions(), recipe).manifest.included_samples
+    assert len(samples) == len(paths)
+    assert len({(plants[sample.path], sample.group, sample.split) for sample in samples}) == len(paths) // 2
+    assert len({sample.group for sample in samples}) == len(paths) // 2

@@ -106,7 +106,7 @@ def test_plantvillage_shots_match_if_interleaved_with_training_shots(
         return [replace(sample, group_id=sample.group, split=split) for sample in manifest.samples]
 
     samples, prior = create_samples(range(1, 90, 2), ""), TrainingData(create_samples(training_numbers, "train"), {})
-    prior_splits, _ = find_prior_splits(Manifest(samples), FingerprintIndex(), prior, SourceOptions())
+    prior_splits, _ = find_prior_splits(Manifest(samples), FingerprintIndex(), prior)
     assert {sample.group in prior_splits for sample in samples} == {is_matched}
 
 

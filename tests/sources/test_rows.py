@@ -189,13 +189,13 @@ def test_eval_table_is_a_validation_split(write_images):
     assert [sample.split for sample in build_manifest(root).samples] == ["train", "val", "val"]
 
 
-def test_sources_share_only_distinctive_ids(write_images):
+def test_group_names_of_several_sources_are_stable(write_images):
     root = write_images(f"{index}.jpg" for index in range(5))
     (root / "a.csv").write_text("path,label,group\n0.jpg,a,L07\n1.jpg,a,7\n2.jpg,a,L8")
     (root / "b.csv").write_text("path,label,group\n3.jpg,a,l7\n4.jpg,a,7")
     manifest = build_manifest([root / "a.csv", root / "b.csv"])
     assert get_groups(manifest) == ["l7", "a.csv/7", "a.csv/L8", "l7", "b.csv/7"]
-    assert 'serial numbers "7"' in manifest.messages[-1]
+    assert 'one group each: "7", "l7"' in manifest.messages[-1]
 
 
 def test_frequent_phrase_is_one_class(read_rows):
