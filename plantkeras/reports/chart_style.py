@@ -86,8 +86,8 @@ def format_axis_label(name: str, max_length: int = MAX_LABEL_LENGTH) -> str:
     return text if len(text) <= max_length else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def format_narrow_label(name: str, line_length: int = 14) -> str:
-    """Return `format_axis_label` of `name`, on up to three lines of `line_length` characters."""
-    text = format_axis_label(name, 3 * line_length)
+def format_narrow_label(name: str, line_length: int = 15) -> str:
+    """Return `format_axis_label` of `name`, on up to two lines of `line_length` characters."""
+    text = format_axis_label(name, 2 * line_length)
     lines = textwrap.wrap(text, line_length)
-    return "\n".join(lines if len(lines) <= 3 else map("".join, batched(text, line_length, strict=False)))
+    return "\n".join(lines if len(lines) <= 2 else map("".join, batched(text, line_length, strict=False)))

@@ -38,15 +38,20 @@ class PathShortener:
         for path in paths:
             self._paths_by_name[path.name].add(path)
         directories = {path.parent for members in self._paths_by_name.values() for path in members}
-        source_directories = (PurePath(part) for name in sources for part in name.split("+"))
-        self._aliases = _create_user_aliases([*directories, *self._roots, *source_directories])
-        aliases = {name: _replace_user_names(name, self._aliases) for name in sources}
-        self._source_aliases = {name: alias for name, alias in aliases.items() if alias != name}
-        self._source_pattern = re.compile(rf"(?<![\w/\\]){_build_alternation(self._source_aliases)}(?!\w)")
-
         known = {parent for each in (*self._roots, *directories, Path.home()) for parent in (each, *each.parents)}
+        source_directories = (PurePath(part) for name in sources for part in name.split("+"))
+        self._aliases = _create_user_aliases([*sorted(directories), *self._roots, *source_directories, Path.home()])
+
+        # A source's name, and a path that ends in a user's directory, would show the user's name even if shortened.
+        users = {each: self._aliases[each.name] for each in known if each.name in self._aliases}
+        homes = {name: alias for each, alias in users.items() for name in _list_spellings(each) if name != "~"}
+        names = {name: alias for name in sources if (alias := _replace_user_names(name, self._aliases)) != name}
+        self._replacements = homes | names
+        replaced = rf"{_build_alternation(homes)}(?!{_SEPARATOR})|{_build_alternation(names)}"
+        self._replaced_pattern = re.compile(rf"(?<![\w/\\])(?:{replaced})(?!\w)")
+
         # A name with spaces, or a user's name outside `home`, can be recognized only if its directory is known.
-        outside = _build_directory_pattern(each for each in known if " " in each.name or each.name in self._aliases)
+        outside = _build_directory_pattern(each for each in known if " " in each.name or each in users)
         outside += rf"|{_HOME}|{_ANCHOR}{_DIRECTORY}|{_OUTER_DIRECTORY}|{_HOME_PARENT}{_DIRECTORY}"
         roots_pattern = _build_directory_pattern(self._roots)
         self._pattern = re.compile(rf"{_TOKEN_START}(?:{roots_pattern}|(?:{outside})(?:{_DIRECTORY})*)")
@@ -79,8 +84,8 @@ class PathShortener:
 
     def shorten_text(self, text: str) -> str:
         """Return `text` without the outer directories of its paths, and with only the file name of a missing image."""
-        text = self._pattern.sub("", _MISSING_IMAGE_DIRECTORY.sub("", text))
-        return self._source_pattern.sub(lambda match: self._source_aliases[match[0]], text)
+        text = _MISSING_IMAGE_DIRECTORY.sub("", text)
+        return self._pattern.sub("", self._replaced_pattern.sub(lambda match: self._replacements[match[0]], text))
 
     def _get_relative_parts(self, path: Path) -> tuple[str, ...]:
         """Return the parts of `path` below its root, or its name alone if they include a user's directory."""
@@ -103,8 +108,8 @@ def _find_user_indices(parts: Sequence[str]) -> list[int]:
 
 def _create_user_aliases(directories: Iterable[PurePath]) -> dict[str, str]:
     """Return user1, user2 and so on, by the name of each user in `directories`."""
-    names = {each.parts[index] for each in directories for index in _find_user_indices(each.parts)}
-    return {name: f"user{number}" for number, name in enumerate(sorted(names), 1)}
+    names = dict.fromkeys(each.parts[index] for each in directories for index in _find_user_indices(each.parts))
+    return {name: f"user{number}" for number, name in enumerate(names, 1)}
 
 
 def _replace_user_names(suffix: str, aliases: dict[str, str]) -> str:

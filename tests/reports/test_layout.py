@@ -2,6 +2,7 @@
 
 import base64
 import html
+import io
 import re
 import shutil
 from collections import Counter
@@ -32,7 +33,8 @@ LIST_OVERFLOWING_ELEMENTS = """(width) => [...document.querySelectorAll("main *"
     .filter((each) => getComputedStyle(each).display !== "inline" || each.getBoundingClientRect().right > width + 1)
     .map((each) => each.outerHTML.slice(0, 80))"""
 LIST_CHARTS = """() => [...document.images]
-    .filter((each) => each.currentSrc.startsWith("data:image/svg")).map((each) => [each.currentSrc, each.width])"""
+    .filter((each) => each.checkVisibility() && each.src.startsWith("data:image/svg"))
+    .map((each) => [each.src, each.width])"""
 
 
 def write_many_class_report(directory, images):
@@ -113,6 +115,12 @@ def list_unprinted_numbers(page, html_file, pdf_file):
 @pytest.mark.parametrize("name", PAGE_NAMES)
 def test_printed_page_has_every_number(chromium_page, pages, name, tmp_path):
     assert list_unprinted_numbers(chromium_page, pages[name], tmp_path / "page.pdf") == {}
+
+
+def test_phone_prints_full_confusion_matrix(chromium_page, pages):
+    chromium_page.goto(pages["many-classes"].as_uri())
+    text = " ".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(chromium_page.pdf(format="A4"))).pages)
+    assert re.findall(r"The (\d+) classes with the most errors", text) == ["40"]
 
 
 @pytest.mark.parametrize("name", PAGE_NAMES)

@@ -36,6 +36,12 @@ def test_shorten_path_hides_names_of_several_users():
     assert PathShortener.from_samples(samples).shorten_path(samples[0].path) == "a.jpg"
 
 
+def test_shorten_text_replaces_user_name_that_ends_path(monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: Path("/nfs/carol"))
+    shortener = PathShortener([Path("/home/ann lee/images")])
+    assert shortener.shorten_text("in /home/ann lee, /nfs/carol or /nfs/carol/a/b") == "in user1, user2 or b"
+
+
 def test_name_directories_replaces_user_names(monkeypatch):
     monkeypatch.setattr(Path, "home", lambda: Path("/nfs/carol"))
     directories = ["/home/ann/run", "/mnt/c/Users/bob/run", "/scratch/carol/run", "/srv/field/run", "/home/ann/old"]

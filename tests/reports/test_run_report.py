@@ -84,11 +84,10 @@ def test_report_leads_with_shortcut_then_accuracy_and_most_frequent_confusion(re
 
 def test_report_defines_each_status_beside_its_share(render_report):
     page = render_report(make_predictions("ab", [0, 1] * 5, [0, 1] * 5, status=[0] * 6 + [1] * 3 + [2]))
-    rows = re.findall(r"<i>(\w+)</i></th> <td[^>]*><b>([\d.]+%)</b></td> <td>\s*The (\w+ \w+ \w+)", page)
-    assert rows == [
-        ("ok", "60.0%", "image is like"),
-        ("uncertain", "30.0%", "confidence is too"),
-        ("unfamiliar", "10.0%", "image is unlike"),
+    assert re.findall(r"<b>([\d.]+%) <i>(\w+)</i>.</b> The (\w+ \w+ \w+)", page) == [
+        ("60.0%", "ok", "image is like"),
+        ("30.0%", "uncertain", "confidence is too"),
+        ("10.0%", "unfamiliar", "image is unlike"),
     ]
 
 
