@@ -14,11 +14,7 @@ from plantkeras.exporters.flatbuffer import concatenate_flatbuffers
 from plantkeras.exporters.graph.from_tensorflow import UnsupportedOperatorError, translate_function
 from plantkeras.exporters.graph.fusion import fuse_operators
 from plantkeras.exporters.graph.nodes import Graph, concatenate_graphs, make_constant
-from plantkeras.exporters.graph.quantization import (
-    quantize_convolution_kernels,
-    quantize_convolutions,
-    quantize_dense_layers,
-)
+from plantkeras.exporters.graph.quantization import quantize_convolutions, quantize_kernels
 from plantkeras.exporters.graph.to_litert import serialize_litert
 from plantkeras.exporters.graph.to_onnx import serialize_onnx
 from plantkeras.exporters.litert import convert_with_tensorflow
@@ -67,10 +63,7 @@ def convert_backbone(backbone: keras.Model, precision: LiteRTPrecision) -> Conve
     if precision == "int8":
         quantize_convolutions(graph, generate_calibration_inputs(backbone.inputs))
     if precision != "float32":
-        # These ranges are measured at run time, so the two images of medium brightness suffice.
-        quantize_dense_layers(graph, generate_calibration_inputs(backbone.inputs)[1:3])
-    if precision == "int8-weights":
-        quantize_convolution_kernels(graph)
+        quantize_kernels(graph)
     return graph
 
 

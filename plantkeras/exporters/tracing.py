@@ -38,10 +38,11 @@ def freeze_weights(model: keras.Model, *, int8: bool = False, max_size: float = 
     A weight with more than `max_size` elements stays a variable.
     """
     weights = [(weight, weight.numpy()) for weight in model.weights if math.prod(weight.shape) <= max_size]
+    channel_axes = _find_channel_axes(model) if int8 else {}
 
     def make_constant(weight: keras.Variable, value: np.ndarray) -> tf.Tensor:
-        if int8 and _is_quantizable(weight, model):
-            quantized, scales = quantize_per_channel(value, axis=0 if weight.name == "directions" else -1)
+        if id(weight) in channel_axes:
+            quantized, scales = quantize_per_channel(value, channel_axes[id(weight)])
             return tf.cast(tf.constant(quantized), tf.float32) * scales
         return tf.constant(value)
 
@@ -54,14 +55,25 @@ def freeze_weights(model: keras.Model, *, int8: bool = False, max_size: float = 
 
 def round_kernels(model: keras.Model) -> None:
     """Round the large kernels of `model` to their int8 values, so that storing them in int8 changes no output."""
+    channel_axes = _find_channel_axes(model)
     for weight in model.weights:
-        if weight.name == "kernel" and _is_quantizable(weight, model):
-            weight.assign(np.multiply(*quantize_per_channel(weight.numpy(), axis=-1)))
+        if id(weight) in channel_axes:
+            weight.assign(np.multiply(*quantize_per_channel(weight.numpy(), channel_axes[id(weight)])))
 
 
-def _is_quantizable(weight: keras.Variable, model: keras.Model) -> bool:
-    is_large = weight.name in ("kernel", "directions") and math.prod(weight.shape) >= MIN_QUANTIZED_SIZE
-    return is_large and weight is not model.get_layer("logits").kernel
+def _find_channel_axes(model: keras.Model) -> dict[int, list[int]]:
+    """Return the axes of the output channels of each weight of `model` that is stored in int8, by its `id`."""
+    axes = {
+        id(weight): [0 if weight.name == "directions" else -1]
+        for weight in model.weights
+        if weight.name in ("kernel", "directions") and math.prod(weight.shape) >= MIN_QUANTIZED_SIZE
+    }
+    for layer in flatten_layers(model):
+        if isinstance(layer, keras.layers.EinsumDense) and id(layer.kernel) in axes:  # Attention has a head axis too.
+            kernel_labels, output_labels = layer.equation.partition(",")[2].split("->")
+            axes[id(layer.kernel)] = [axis for axis, label in enumerate(kernel_labels) if label in output_labels]
+    axes.pop(id(model.get_layer("logits").kernel), None)
+    return axes
 
 
 def _convolve_depthwise(layer: keras.layers.Conv2D, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -65,7 +65,7 @@ def create_network(recipe: Recipe, dataset: Dataset) -> keras.Model:
     log_info(f"Devices: {distributed.describe_devices()}; {precision}")
 
     network = initialize_network(recipe, create_dataset_task(dataset.manifest))
-    if recipe.frozen and recipe.pretrained and not recipe.init_from:
+    if recipe.frozen and (recipe.litert == "int8-weights" or (recipe.pretrained and not recipe.init_from)):
         round_kernels(network)  # The head is then fitted to the weights that an int8 export holds.
     height, width = network.inputs[0].shape[1:3]
     rotation = "; portrait images are rotated to fit" if width > height else ""

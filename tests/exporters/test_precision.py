@@ -68,39 +68,13 @@ def test_rounded_kernels_are_stored_in_int8_without_loss():
     check_both_runtimes(backbone, graph, LEAF, tolerance=1e-5)
 
 
-def test_outlier_channel_is_smoothed_before_quantization():
-    """Channel 0 is 1,000 times larger than the others, which one scale for the tensor would round to zero."""
+def test_transformer_with_int8_weights_computes_what_keras_does():
     keras.utils.set_random_seed(0)
-    inputs, gains = keras.Input((32, 32, 3), name="photo"), np.float32([1000] + [1] * 47)
-    normalization, dense = layers.LayerNormalization(), layers.Dense(64)
-    backbone = keras.Model(inputs, dense(normalization(layers.Reshape((64, 48))(inputs))))
-    normalization.gamma.assign(gains)
-    dense.kernel.assign(dense.kernel / gains[:, np.newaxis])
-    graph = convert_backbone(backbone, "int8-weights")
-    assert [node.operator for node in graph.sort_nodes()][-2:] == ["LayerNorm", "Dense"]
-    assert list_kernel_dtypes(graph, "Dense") == ["int8"]
-    check_both_runtimes(backbone, graph, LEAF)
-
-
-def test_channels_that_calibration_leaves_inactive_are_not_amplified():
-    """Three quarters of the channels respond only to white pixels, which the calibration images lack."""
-    keras.utils.set_random_seed(0)
-    inputs, thresholds = keras.Input((32, 32, 3), name="photo"), np.float32([0] * 12 + [254.5] * 36)
-    x = keras.ops.relu(layers.Reshape((64, 48))(layers.AveragePooling2D(15, 1, "same")(inputs)) - thresholds)
-    backbone = keras.Model(inputs, layers.Dense(64)(x))
-    graph = convert_backbone(backbone, "int8-weights")
-    assert list_kernel_dtypes(graph, "Dense") == ["int8"]
-    check_both_runtimes(backbone, graph, np.full_like(LEAF, 255))
-
-
-def test_dense_layer_with_an_outlier_token_stays_float():
-    """One token is 1,000 times larger than the others, in a direction that the kernel ignores."""
-    keras.utils.set_random_seed(0)
-    inputs, dense = keras.Input((32, 32, 3), name="photo"), layers.Dense(64)
-    offsets = np.float32([[1e5]] + [[0]] * 63)
-    backbone = keras.Model(inputs, dense(layers.Reshape((64, 48))(inputs) + offsets))
-    dense.kernel.assign(dense.kernel - np.mean(dense.kernel, axis=0))
-    assert list_kernel_dtypes(convert_backbone(backbone, "int8-weights"), "Dense") == ["float32"]
+    network = create_model("dinov2", 2, image_size=28, blocks=(2,))
+    round_kernels(network)
+    graph = convert_backbone(backbone := extract_backbone(network), "int8-weights")
+    assert list_kernel_dtypes(graph, "Dense") == ["int8"] * 12
+    check_both_runtimes(backbone, graph, LEAF[:28, :28].copy(), tolerance=1e-5)
 
 
 @pytest.mark.parametrize("row_count", [1, 27, 384])

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from plantkeras.exporters.graph.fusion import fuse_operators
-from plantkeras.exporters.graph.nodes import Graph, Node, Quantization, make_constant
+from plantkeras.exporters.graph.nodes import Graph, Node, Quantization
 from plantkeras.exporters.graph.to_onnx import serialize_onnx
 from plantkeras.exporters.quantization import MIN_QUANTIZED_SIZE, quantize_per_channel
 from plantkeras.inference.onnx_runtime import ONNXModel
@@ -20,57 +18,17 @@ type CalibrationInputs = Sequence[Mapping[str, NDArray[Any]]]
 
 MAX_PAIR_SUM = 128
 """Without VNNI, x86 kernels add two adjacent uint8 × int8 products in 16 bits, which hold at most 255 × 128."""
-MAX_RELATIVE_NOISE = 0.015
-"""A dense layer stays float if quantizing its input would add more noise than this fraction of its output."""
 
 
-def quantize_dense_layers(graph: Graph, calibration_inputs: CalibrationInputs) -> None:
-    """Give the large dense layers of `graph` int8 kernels, and inputs that are quantized at run time.
+def quantize_kernels(graph: Graph) -> None:
+    """Store the large float kernels of `graph` in int8. The runtimes dequantize them on load, and compute in float32.
 
-    ONNX Runtime uses one scale for a whole input, so outlier channels are first scaled down and their weights up, as in
-    SmoothQuant (Xiao et al. 2023). After a layer normalization that is free, and the channels are centered too.
+    The inputs of dense layers are not quantized: a transformer amplifies each runtime's own rounding of them, until
+    the runtimes disagree on over 1% of difficult images.
     """
-    layers_by_input: dict[Node, list[Node]] = {}
     for node in graph.sort_nodes():
-        if node.operator == "Dense" and node.attributes["kernel"].size >= MIN_QUANTIZED_SIZE:
-            layers_by_input.setdefault(node.inputs[0], []).append(node)
-    samples = _compute_activations(graph, list(layers_by_input), calibration_inputs)
-    with threadpool_limits(1, "blas"):  # Each core has its own layer.
-        list(map_in_threads(lambda source: _quantize_layers(source, layers_by_input[source], samples[source]), samples))
-    fuse_operators(graph)
-
-
-def _quantize_layers(source: Node, layers: Sequence[Node], samples: Sequence[NDArray[np.float32]]) -> None:
-    """Quantize the dense `layers` that read `source`, unless `samples`, its values, predict too much noise."""
-    kernel = np.concatenate([layer.attributes["kernel"] for layer in layers], axis=1)
-    low, high = _get_channel_ranges(samples)
-    mean = np.mean([each.mean(axis=0) for each in samples], axis=0)
-    shift = (low + high) / 2 if source.operator == "LayerNorm" else np.zeros_like(low)
-    row_norms = np.sqrt(np.einsum("ij,ij->i", kernel, kernel)) + 1e-12
-    extents = np.maximum(high - shift, shift - low)
-    # The floor stops a channel that the calibration images leave inactive from being amplified.
-    extents = np.maximum(extents, np.median(extents[extents > 0]) if extents.any() else 1)
-    scale = np.sqrt(extents / row_norms)
-    step = (((high - shift) / scale).max() - ((low - shift) / scale).min()) / 255
-    noise = step * np.linalg.norm(row_norms * scale) / np.sqrt(12 * kernel.shape[1])
-    outputs = samples[0][::8] @ kernel
-    if noise > MAX_RELATIVE_NOISE * outputs.std():
-        return
-    smoothed = Node("Sub", [source, make_constant(shift)], source.shape) if shift.any() else source
-    smoothed = Node("Mul", [smoothed, make_constant(1 / scale)], source.shape)
-    for layer in layers:
-        kernel, bias = layer.attributes["kernel"], layer.attributes["bias"]
-        weights = quantize_kernel(kernel * scale[:, np.newaxis])
-        # Bias correction (Nagel et al. 2019): the mean input gives the same output as before rounding.
-        rounded_output = (mean - shift) / scale @ weights["kernel"] * weights["kernel_scales"]
-        weights["bias"] = bias + mean @ kernel - rounded_output
-        layer.replace_with(replace(layer, inputs=[smoothed], attributes=layer.attributes | weights))
-
-
-def quantize_convolution_kernels(graph: Graph) -> None:
-    """Store the large convolution kernels of `graph` in int8. The runtimes dequantize them on load."""
-    for node in graph.sort_nodes():
-        if node.operator == "Conv" and node.attributes["kernel"].size >= MIN_QUANTIZED_SIZE:
+        is_float = node.operator in ("Conv", "Dense") and node.attributes["kernel"].dtype == np.float32
+        if is_float and node.attributes["kernel"].size >= MIN_QUANTIZED_SIZE:
             kernel, scales = quantize_per_channel(node.attributes["kernel"], axis=-1)
             node.attributes |= {"kernel": kernel, "kernel_scales": scales.ravel()}
 

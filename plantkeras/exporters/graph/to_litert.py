@@ -38,7 +38,7 @@ _DEFAULT_OPTIONS = {
     "MatMul": schema.BatchMatMulOptionsT,
     "Gelu": schema.GeluOptionsT,
 }
-_INT8_VERSIONS = {"Conv": 3, "Dense": 12, "MaxPool": 2, "Dequantize": 5}
+_INT8_VERSIONS = {"Conv": 3, "MaxPool": 2, "Dequantize": 5}
 _FLOAT_VERSIONS = {"Dense": 5, "ResizeBilinear": 3, "DepthwiseConv": 2}
 """The operator versions that introduced the options in use, where those are above 1."""
 
@@ -157,7 +157,7 @@ class _Writer:
         activation = getattr(schema.ActivationFunctionType, (attributes["activation"] or "None").upper())
         options: Any
         if node.operator == "Dense":
-            options = schema.FullyConnectedOptionsT(keepNumDims=True, asymmetricQuantizeInputs=scales is not None)
+            options = schema.FullyConnectedOptionsT(keepNumDims=True)
         else:
             options = (schema.Conv2DOptionsT if node.operator == "Conv" else schema.DepthwiseConv2DOptionsT)(
                 **_get_window(node)
@@ -171,7 +171,7 @@ class _Writer:
             kernel = np.moveaxis(kernel, -1, 0)
         bias_scales = attributes["kernel_scales"] * source.quantization.scale if source.quantization else None
         weights = self._make_weights(kernel, scales)
-        if node.operator == "Conv" and weights.dtype != source.dtype:
+        if weights.dtype != source.dtype:
             self._add(weights := Node("Dequantize", [weights], weights.shape))
         self._add(node, weights, self._make_weights(attributes["bias"], bias_scales), options=options)
 

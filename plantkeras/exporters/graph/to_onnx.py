@@ -72,7 +72,6 @@ class _Writer:
         self._constants: dict[tuple[Any, ...], str] = {}
         self._channels_first: set[Node] = set()
         self._tensors: dict[tuple[Node, bool], str] = {(node, False): name for name, node in graph.inputs.items()}
-        self._dynamic_quantizations: dict[str, list[str]] = {}
         for node in graph.sort_nodes():
             if node.operator == "Transpose" and node.attributes["axes"] == _TO_CHANNELS_FIRST:
                 # Given a pair of transposes, ONNX Runtime would move the operators before them to channels-last.
@@ -211,23 +210,21 @@ class _Writer:
             weights = [kernel, attributes["kernel_scales"], np.zeros(len(kernel), np.int8)]
             input_parameters, parameters = map(_get_uint8_parameters, (source, node))
             return self._add("QLinearConv", x, *input_parameters, *weights, *parameters, attributes["bias"], **window)
-        if kernel.dtype == np.int8:  # Unlike DequantizeLinear, these two operators are folded into a constant.
-            scales = attributes["kernel_scales"].reshape(-1, 1, 1, 1)
-            kernel = self._add("Mul", self._add("Cast", kernel, to=_get_type("float32")), scales)
+        kernel = self._dequantize_kernel(kernel, attributes.get("kernel_scales"))
         x = self._add("Conv", x, kernel, attributes["bias"], **window)
         return self._write_elementwise(attributes["activation"], x)
 
     def _write_dense(self, node: Node, x: str) -> str:
-        attributes, add = node.attributes, self._add
-        if attributes["kernel"].dtype == np.int8:
-            if x not in self._dynamic_quantizations:
-                self._dynamic_quantizations[x] = self._add_with_outputs("DynamicQuantizeLinear", [x], 3)
-            quantized, scale, zero_point = self._dynamic_quantizations[x]
-            x = add("Cast", add("MatMulInteger", quantized, attributes["kernel"], zero_point), to=_get_type("float32"))
-            x = add("Mul", x, add("Mul", scale, attributes["kernel_scales"]))
-        else:
-            x = add("MatMul", x, attributes["kernel"])
-        return self._write_elementwise(attributes["activation"], add("Add", x, attributes["bias"]))
+        attributes = node.attributes
+        x = self._add("MatMul", x, self._dequantize_kernel(attributes["kernel"], attributes.get("kernel_scales")))
+        return self._write_elementwise(attributes["activation"], self._add("Add", x, attributes["bias"]))
+
+    def _dequantize_kernel(self, kernel: np.ndarray, scales: Any) -> Operand:
+        """Return `kernel` in float32. Unlike DequantizeLinear, these two operators are folded into a constant."""
+        if kernel.dtype != np.int8:
+            return kernel
+        scales = scales.reshape(-1, 1, 1, 1) if kernel.ndim == 4 else scales
+        return self._add("Mul", self._add("Cast", kernel, to=_get_type("float32")), scales)
 
 
 def _get_window(node: Node) -> dict[str, Any]:
