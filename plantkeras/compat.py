@@ -5,6 +5,7 @@ TensorFlow is imported inside functions, because the models also run on other Ke
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,19 +19,32 @@ def flatten_layers(layer: keras.Layer) -> list[keras.Layer]:
 
 def list_nodes(model: keras.Model) -> list[Any]:
     """Return the nodes of a Functional model, each after its `parent_nodes`."""
-    return [node for _, nodes in sorted(model._nodes_by_depth.items(), reverse=True) for node in nodes]
+    parents, pending = {}, list(map(_get_node, model.outputs))
+    while pending:
+        if (node := pending.pop()) not in parents:
+            parents[node] = node.parent_nodes
+            pending += node.parent_nodes
+    return list(TopologicalSorter(parents).static_order())
 
 
 def get_producer(tensor: keras.KerasTensor) -> tuple[keras.Operation, list[keras.KerasTensor]]:
     """Return the layer that produced `tensor`, and the inputs of that call of the layer."""
+    node = _get_node(tensor)
+    return node.operation, node.input_tensors
+
+
+def _get_node(tensor: keras.KerasTensor) -> Any:
     layer, node_index, _ = tensor._keras_history
-    return layer, layer._inbound_nodes[node_index].input_tensors
+    return layer._inbound_nodes[node_index]
 
 
 @contextmanager
 def override_seed_generators(model: keras.Model, get_seed: Callable[..., Any]) -> Iterator[None]:
     """Make every random layer of `model` take its seeds from `get_seed`."""
-    generators = {generator for layer in flatten_layers(model) for generator in layer._seed_generators}
+    from keras.random import SeedGenerator
+
+    attributes = (value for layer in flatten_layers(model) for value in vars(layer).values())
+    generators = {value for value in attributes if isinstance(value, SeedGenerator)}
     for generator in generators:
         generator.next = get_seed
     try:
@@ -51,10 +65,11 @@ def fuse_adam_update(optimizer: keras.optimizers.Adam) -> None:
 
     def update_step(gradient: Any, variable: Any, learning_rate: Any) -> None:
         index, step = optimizer._get_variable_index(variable), tf.cast(optimizer.iterations + 1, variable.dtype)
+        momentum, velocity = optimizer.variables[2 + 2 * index :][:2]  # After the step count and the learning rate.
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=optimizer._momentums[index].value.handle,
-            v=optimizer._velocities[index].value.handle,
+            m=momentum.value.handle,
+            v=velocity.value.handle,
             beta1_power=optimizer.beta_1**step,
             beta2_power=optimizer.beta_2**step,
             lr=learning_rate,

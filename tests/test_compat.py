@@ -73,12 +73,12 @@ def test_fuse_adam_update_equals_keras_adam():
     gradients = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32) * [1, 1e-3, 1e-7]
     states = []
     for is_fused in False, True:
-        weight, optimizer = keras.Variable([1.0, 2.0, 3.0]), keras.optimizers.Adam(0.1, beta_1=0.8)
+        weights, optimizer = [keras.Variable([1.0, 2.0, 3.0]) for _ in range(2)], keras.optimizers.Adam(0.1, beta_1=0.8)
         if is_fused:
             compat.fuse_adam_update(optimizer)
         for gradient in gradients:
-            optimizer.apply([tf.constant(gradient, tf.float32)], [weight])
-        states.append(np.hstack([each.numpy() for each in (weight, *optimizer.variables)]))
+            optimizer.apply([tf.constant(factor * gradient, tf.float32) for factor in (1, -2)], weights)
+        states.append(np.hstack([each.numpy() for each in (*weights, *optimizer.variables)]))
     np.testing.assert_allclose(*states, rtol=1e-4)
 
 
@@ -136,7 +136,7 @@ def test_has_cpu_feature_matches_architecture():
 
 
 def test_every_compat_function_has_a_test():
-    functions = [name for name, value in vars(compat).items() if inspect.isfunction(value)]
+    functions = [name for name, value in vars(compat).items() if inspect.isfunction(value) and name[0] != "_"]
     functions = [name for name in functions if getattr(compat, name).__module__ == compat.__name__]
     assert [name for name in functions if not any(test.startswith(f"test_{name}_") for test in globals())] == []
 
@@ -147,7 +147,7 @@ def find_private_uses(source):
     An object's type is unknown here, so every private attribute counts unless `source` itself defines it.
     """
     nodes = list(ast.walk(ast.parse(source)))
-    defined_names = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    defined_names = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     defined_names |= {
         node.attr
         for node in nodes
