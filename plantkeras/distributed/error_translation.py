@@ -11,9 +11,14 @@ import tensorflow as tf
 from plantkeras.distributed.cluster import WorkerUnavailableError, read_cluster
 from plantkeras.errors import TrainingError
 from plantkeras.recipes import Recipe
+from plantkeras.utils.cuda import prepare_cuda
 
 _DISK_FULL_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_CUDA_OUT_OF_MEMORY = re.compile("out of memory|OUT_OF_MEMORY|ALLOC(ATION)?_FAILED")
+_OUT_OF_MEMORY_PATTERN = re.compile(
+    "out of memory|OUT_OF_MEMORY|ALLOC(ATION)?_FAILED"
+    "|Dst tensor is not initialized"  # A copy to the GPU found no memory.
+    "|No algorithm (without scratch )?worked"  # cuDNN's autotuner found none for its workspace.
+)
 _CONNECTION_CODES = (tf.errors.UNAVAILABLE, tf.errors.DEADLINE_EXCEEDED, tf.errors.ABORTED, tf.errors.CANCELLED)
 
 
@@ -21,18 +26,30 @@ _CONNECTION_CODES = (tf.errors.UNAVAILABLE, tf.errors.DEADLINE_EXCEEDED, tf.erro
 def translate_tensorflow_errors(recipe: Recipe) -> Iterator[None]:
     """Raise `OSError` for a full disk, and `TrainingError` with advice for `recipe` when memory runs out.
 
-    Lost workers are handled as in `translate_worker_errors`. Other errors pass through.
+    Lost workers are handled as in `translate_worker_errors`. Other errors pass through, and `prepare_cuda` explains
+    fatal ones.
     """
+    prepare_cuda()
     try:
         with translate_worker_errors():
             yield
     except (tf.errors.OpError, MemoryError) as error:
-        for code in _DISK_FULL_CODES:  # TensorFlow raises ResourceExhaustedError for a full disk too.
-            if os.strerror(code) in str(error):
-                raise OSError(code, os.strerror(code)) from error
-        if isinstance(error, tf.errors.ResourceExhaustedError | MemoryError) or _CUDA_OUT_OF_MEMORY.search(str(error)):
-            raise TrainingError(f"out of memory. Train again with {_suggest_settings(recipe)}.") from error
+        if is_out_of_memory(error):
+            raise TrainingError(_describe_out_of_memory(error, recipe)) from error
+        if code := _find_disk_full_code(error):
+            raise OSError(code, os.strerror(code)) from error
         raise
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Return whether `error` reports a failed allocation, on any device."""
+    if isinstance(error, tf.errors.ResourceExhaustedError):  # TensorFlow raises it for a full disk too.
+        return not _find_disk_full_code(error)
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY_PATTERN.search(str(error)))
+
+
+def _find_disk_full_code(error: Exception) -> int | None:
+    return next((code for code in _DISK_FULL_CODES if os.strerror(code) in str(error)), None)
 
 
 @contextmanager
@@ -49,8 +66,19 @@ def translate_worker_errors() -> Iterator[None]:
         raise
 
 
-def _suggest_settings(recipe: Recipe) -> str:
-    """Return the change to `recipe` that would reduce its memory use."""
-    if recipe.frozen:
-        return "--set copies=0" if recipe.copies else "a smaller image_size, or fewer images"
-    return f"--set batch_size={recipe.batch_size // 2}" if recipe.batch_size >= 4 else "a smaller image_size"
+def _describe_out_of_memory(error: Exception, recipe: Recipe) -> str:
+    """Return a message with the remedies that are left. One worker has already halved its batch as far as it can."""
+    is_gpu = not isinstance(error, MemoryError) and bool(tf.config.get_visible_devices("GPU"))
+    worker_count = read_cluster().worker_count
+    if not recipe.frozen and worker_count > 1 and recipe.batch_size >= 4 * worker_count:
+        setting = f"--set batch_size={recipe.batch_size // 2}"
+    elif recipe.frozen and recipe.copies and not is_gpu:
+        setting = "--set copies=0"
+    else:
+        setting = "a smaller recipe or image_size"
+    if is_gpu:
+        return (
+            "the GPU is out of memory. Close the other programs that nvidia-smi lists, use the CPU with "
+            f"CUDA_VISIBLE_DEVICES=-1, or start a new run with {setting}."
+        )
+    return f"out of memory. Close other programs, or start a new run with {setting}."

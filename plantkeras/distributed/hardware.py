@@ -9,6 +9,8 @@ from plantkeras.errors import InputError
 
 TENSOR_CORE_CAPABILITY = (7, 0)
 MIN_CAPABILITY = (6, 0)
+TURING_CAPABILITY = (7, 5)
+"""Driver branch 580 is the last for earlier GPUs."""
 PTX_ONLY_CAPABILITY = (10, 0)
 """The TensorFlow wheel has binary kernels up to compute capability 9.x, and only PTX for later GPUs."""
 
@@ -81,16 +83,23 @@ def describe_unavailable_gpu(gpu: GPUInfo, *, visible: str | None, has_cuda: boo
         has_cuda: Whether the CUDA libraries are installed.
         platform: A value of `sys.platform`.
     """
+    drivers = _describe_drivers(gpu)
     if visible is not None and visible.strip() in ("", "-1"):
         reason = "CUDA_VISIBLE_DEVICES hides it. Unset that variable to use the GPU"
     elif platform == "win32":
         reason = "TensorFlow has no GPU support on native Windows. Install plantkeras inside WSL 2"
     elif not gpu.capability:
-        reason = "nvidia-smi cannot query it, so its driver is old or not running. Install 525 or newer"
+        reason = f"nvidia-smi cannot query it, so its driver is old or not running. Install {drivers}"
     elif gpu.capability < MIN_CAPABILITY:
         reason = "TensorFlow needs a GTX 10x0 (Pascal) or newer GPU"
     elif not has_cuda:
         reason = 'the CUDA libraries are not installed. In the plantkeras directory, run: pip install ".[gpu]"'
     else:
-        reason = 'CUDA failed to start (PLANTKERAS_VERBOSE=1 logs why). Use driver 525+ and pip install ".[gpu]"'
+        reason = f'CUDA failed to start (PLANTKERAS_VERBOSE=1 logs why). Run pip install ".[gpu]", and use {drivers}'
     return f"The {gpu.name} is not used: {reason}."
+
+
+def _describe_drivers(gpu: GPUInfo) -> str:
+    if gpu.capability >= TURING_CAPABILITY:
+        return "driver 525 or newer"
+    return "a driver from 525 to 580" + ("" if gpu.capability else " for a GTX 10x0, or 525 or newer for a later GPU")

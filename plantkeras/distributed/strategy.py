@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +30,7 @@ from plantkeras.distributed.hardware import (
 from plantkeras.distributed.rendezvous import run_rendezvous
 from plantkeras.errors import InputError
 from plantkeras.utils.console import log_info
+from plantkeras.utils.cuda import prepare_cuda
 from plantkeras.utils.parallel import CPU_COUNT
 from plantkeras.utils.text import format_count
 
@@ -167,10 +167,8 @@ def get_distributed_context() -> DistributedContext:
 
 
 def _initialize_gpus() -> tuple[GPUInfo, ...]:
+    prepare_cuda()
     devices = tf.config.get_visible_devices("GPU")
-    with suppress(RuntimeError, ValueError):  # The host program has already configured them.
-        for device in devices:
-            tf.config.experimental.set_memory_growth(device, True)
     if not devices:
         has_cuda = bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn"))
         for gpu in list_installed_gpus():

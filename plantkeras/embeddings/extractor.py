@@ -1,7 +1,7 @@
 """The `EmbeddingExtractor` interface, and its implementations for a CPU and for GPUs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
@@ -10,10 +10,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from plantkeras.distributed.error_translation import is_out_of_memory
 from plantkeras.distributed.strategy import DistributedContext
 from plantkeras.exporters.conversion import ConvertedBackbone, load_converted_backbone
 from plantkeras.exporters.tracing import freeze_weights, name_outputs
 from plantkeras.recipes.recipe import LiteRTPrecision
+from plantkeras.utils.console import log_info
 from plantkeras.utils.parallel import map_in_threads
 
 type Embeddings = NDArray[np.float32]
@@ -53,18 +55,34 @@ class CPUExtractor:
         return load_converted_backbone(self.get_backbone())
 
 
-@dataclass(frozen=True)
+@dataclass
 class KerasExtractor:
-    """Runs the float32 backbone under the distribution strategy, on every replica of this worker."""
+    """Runs the float32 backbone under the distribution strategy, on every replica of this worker.
+
+    It halves its batch when memory runs out.
+    """
 
     backbone: keras.Model
     distributed: DistributedContext
     runtime: ClassVar[str] = "keras"
+    _replica_batch_size: int = field(default=BATCH_SIZE, init=False)
 
     def __call__(self, images: tf.data.Dataset) -> Iterator[BackboneOutputs]:
-        batches = images.batch(BATCH_SIZE * self.distributed.local_replica_count).prefetch(1)
-        outputs = map(self._embed_batch, batches)
-        return _split_batches(name_outputs(tf.nest.map_structure(np.array, batch)) for batch in outputs)
+        replica_count = self.distributed.local_replica_count
+        for batch in images.batch(BATCH_SIZE * replica_count).prefetch(1).as_numpy_iterator():
+            while row_count := len(tf.nest.flatten(batch)[0]):
+                size = min(row_count, self._replica_batch_size * replica_count)
+                try:
+                    outputs = self._embed_batch({name: value[:size] for name, value in batch.items()})
+                    arrays = name_outputs(tf.nest.map_structure(np.array, outputs))
+                except tf.errors.OpError as error:
+                    if not is_out_of_memory(error) or self._replica_batch_size == 1:
+                        raise
+                    self._replica_batch_size //= 2
+                    log_info(f"Out of memory: embedding {self._replica_batch_size} at a time on each device.")
+                else:
+                    yield from _split_batches([arrays])
+                    batch = {name: value[size:] for name, value in batch.items()}
 
     @cached_property
     def _embed_batch(self) -> Callable[[Any], Any]:

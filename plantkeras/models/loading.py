@@ -7,6 +7,7 @@ import keras
 import plantkeras.layers  # noqa: F401  (registers the custom layers)
 from plantkeras.errors import InputError
 from plantkeras.runs import Run
+from plantkeras.utils.cuda import prepare_cuda
 
 
 def load_keras_model(run: Run) -> keras.Model:
@@ -31,6 +32,7 @@ def load_keras_model(run: Run) -> keras.Model:
             is_intact = False
     if not is_intact:
         raise InputError(f"{path} is truncated or corrupt. Restore it from a backup, or train again.")
+    prepare_cuda()
     try:
         return keras.models.load_model(path, compile=False)
     except (KeyError, OSError, TypeError, ValueError) as error:

@@ -1,12 +1,14 @@
 """The training loop: epochs, validation, early stopping and checkpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from plantkeras.data.batching import LabeledDataset
+from plantkeras.distributed.error_translation import is_out_of_memory
 from plantkeras.distributed.strategy import DistributedContext
 from plantkeras.errors import TrainingError
 from plantkeras.recipes import Recipe
@@ -23,7 +25,12 @@ from plantkeras.training.epochs import (
     should_stop_early,
 )
 from plantkeras.training.interrupts import defer_interrupts
-from plantkeras.training.optimizers import compute_learning_rate, create_optimizer, list_optimizer_variables
+from plantkeras.training.optimizers import (
+    compute_learning_rate,
+    create_optimizer,
+    list_optimizer_variables,
+    repeat_until_applied,
+)
 from plantkeras.training.steps import StepRunner
 from plantkeras.training.tensorboard_log import open_history_logger
 from plantkeras.utils.console import log_info, track_progress
@@ -58,7 +65,8 @@ def fit_model(
     try:
         with open_history_logger(run, recipe, distributed) as log_history, defer_interrupts() as interrupted:
             log_history(state.history)
-            for _ in _run_epochs(model, steps, train, validation, recipe, batch_size, state):
+            run_epochs = partial(_run_epochs, model, steps, train, validation, recipe, batch_size, state)
+            for _ in _retry_on_out_of_memory(run_epochs, steps, batch_size, distributed):
                 log_history(state.history)
                 if distributed.all_reduce_any(interrupted.is_set()):
                     checkpoints.save_state(state)
@@ -79,6 +87,21 @@ def fit_model(
     else:
         log_info(f"Keeping epoch {epoch}, the last: no epoch is significantly better on the validation split.")
     return state
+
+
+def _retry_on_out_of_memory(
+    run_epochs: Callable[[], Iterator[None]], steps: StepRunner, batch_size: int, distributed: DistributedContext
+) -> Iterator[None]:
+    """Yield from `run_epochs`, which continues from the last completed step, with smaller micro-batches if need be."""
+    while True:
+        try:
+            return (yield from run_epochs())
+        except tf.errors.OpError as error:
+            # An error on one worker aborts the collective operations of all, which cannot be restarted.
+            can_retry = is_out_of_memory(error) and distributed.cluster.worker_count == 1
+            if not (can_retry and (size := steps.halve_micro_batch(batch_size))):
+                raise
+            log_info(f"Out of memory: running {size} images at a time on each device, with batch_size={batch_size}.")
 
 
 def _run_epochs(
@@ -104,8 +127,9 @@ def _run_epochs(
             start = step - (epoch - 1) * steps_per_epoch
             for batch in steps.iterate_batches(train, rows[start:], seeds[start:]) if start < steps_per_epoch else ():
                 model.optimizer.learning_rate = compute_learning_rate(recipe, step, steps_per_epoch)
-                totals = StepTotals(*steps.train_step(batch, tf.constant(step, tf.int64)).numpy().tolist())
-                check_loss(totals.loss, "loss")
+                for _ in repeat_until_applied(model.optimizer):
+                    totals = StepTotals(*steps.train_step(batch, tf.constant(step, tf.int64)).numpy().tolist())
+                    check_loss(totals.loss, "loss")
                 state.totals = StepTotals(*np.add(state.totals, totals).tolist())
                 if step == first_step:
                     bar.unpause()  # Tracing would distort the estimate of the remaining time.

@@ -1,12 +1,15 @@
 """A recipe's optimizer and learning-rate schedule."""
 
 import math
+from collections.abc import Iterator
 
 import keras
 from keras.optimizers.schedules import LearningRateSchedule
 
 from plantkeras.compat import disable_gradient_aggregation, fuse_adam_update
 from plantkeras.recipes import Recipe
+
+MIN_LOSS_SCALE = 2.0**-14
 
 
 def create_optimizer(recipe: Recipe, precision: str, schedule: LearningRateSchedule | None = None) -> keras.Optimizer:
@@ -21,6 +24,20 @@ def create_optimizer(recipe: Recipe, precision: str, schedule: LearningRateSched
     # Keras would sum after clipping each replica's gradients, so the result would depend on the replica count.
     disable_gradient_aggregation(optimizer)
     return keras.optimizers.LossScaleOptimizer(optimizer) if precision == "mixed_float16" else optimizer
+
+
+def repeat_until_applied(optimizer: keras.Optimizer) -> Iterator[None]:
+    """Yield once for each attempt at a step. Loss scaling skips an attempt that overflows, and halves its scale.
+
+    Raises:
+        FloatingPointError: If the gradients are not finite at any scale down to `MIN_LOSS_SCALE`.
+    """
+    iteration_count = int(optimizer.iterations.numpy())
+    yield
+    while int(optimizer.iterations.numpy()) == iteration_count:
+        if optimizer.dynamic_scale.numpy() < MIN_LOSS_SCALE:
+            raise FloatingPointError(f"the gradients are not finite at a loss scale of {MIN_LOSS_SCALE:g}")
+        yield
 
 
 def list_optimizer_variables(optimizer: keras.Optimizer) -> list[keras.Variable]:

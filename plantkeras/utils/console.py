@@ -17,6 +17,8 @@ _STDERR = 2
 _suppression_lock = threading.Lock()
 _suppression = ExitStack()
 _suppression_count = 0
+_original_descriptors: list[int] = []
+"""Holds the duplicate of descriptor 2 for as long as native logs go to the null device."""
 
 
 def log_info(message: str) -> None:
@@ -78,6 +80,15 @@ def suppress_native_logs() -> Iterator[None]:
                 _suppression.close()
 
 
+def record_native_logs() -> None:
+    """Keep the logs that `suppress_native_logs` is discarding, until it ends, to explain a crash in native code."""
+    from plantkeras.utils.crash_report import report_crash
+
+    with _suppression_lock:
+        if _original_descriptors:
+            _suppression.enter_context(report_crash(_STDERR, _original_descriptors.pop()))
+
+
 def _redirect_native_logs(stack: ExitStack) -> None:
     """Point file descriptor 2 at the null device and disable `logging`, until `stack` closes.
 
@@ -91,5 +102,7 @@ def _redirect_native_logs(stack: ExitStack) -> None:
     stack.callback(os.dup2, original.fileno(), _STDERR)
     with io.FileIO(os.devnull, "w") as null_device:
         os.dup2(null_device.fileno(), _STDERR)
+    _original_descriptors.append(original.fileno())
+    stack.callback(_original_descriptors.clear)
     stack.callback(logging.disable, logging.root.manager.disable)
     logging.disable(logging.ERROR)

@@ -5,17 +5,15 @@ from plantkeras.distributed.hardware import GPUInfo
 from tests.training.toy_model import get_cpu_context
 
 
-def test_context_uses_every_gpu_with_memory_growth(monkeypatch):
-    cpu_strategy, growth, mirrored = get_cpu_context(1).strategy, {}, []
+def test_context_uses_every_gpu(monkeypatch):
+    cpu_strategy, mirrored = get_cpu_context(1).strategy, []
     gpus = [tf.config.LogicalDevice(f"GPU:{number}", "GPU") for number in range(2)]
     details = {"device_name": "GTX 1080", "compute_capability": (6, 1)}
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
     monkeypatch.setattr(tf.config, "list_logical_devices", {"GPU": gpus}.get)
-    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", growth.__setitem__)
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: details)
     monkeypatch.setattr(tf.distribute, "MirroredStrategy", lambda names: mirrored.extend(names) or cpu_strategy)
     context = strategy.get_distributed_context.__wrapped__()
-    assert growth == dict.fromkeys(gpus, True)
     assert mirrored == ["GPU:0", "GPU:1"]
     assert context.resolve_precision("auto") == "float32"
     assert context.resolve_precision("mixed_float16") == "mixed_float16"

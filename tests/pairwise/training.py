@@ -8,7 +8,6 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from plantkeras.datasets.manifest import read_samples
-from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.inference.litert_runtime import LiteRTModel
 from plantkeras.models.loading import load_keras_model
 from plantkeras.recipes import load_recipe, parse_setting
@@ -83,11 +82,7 @@ def _check_weights(run, model, base_model):
         next(weight.numpy() for weight in each.weights if weight.name == "kernel") for each in (model, base_model)
     )
     change = np.linalg.norm(kernel - pretrained_kernel) / np.linalg.norm(pretrained_kernel)
-    assert change == 0 if run.recipe.frozen else change < 0.1
-    # Dynamic loss scaling skips the first few steps while it lowers the scale.
-    step_count = run.recipe.epochs * (len(read_run_manifest(run).get_split("train")) // run.recipe.batch_size)
-    if not run.recipe.frozen and (run.recipe.precision != "mixed_float16" or step_count > 6):
-        assert change > 0
+    assert change == 0 if run.recipe.frozen else 0 < change < 0.1
     if run.recipe.init_from and not run.recipe.frozen:
         head, base_head = (each.get_layer("logits").kernel.numpy().ravel() for each in (model, base_model))
         assert np.corrcoef(head, base_head)[0, 1] > 0.8

@@ -22,6 +22,7 @@ from tests.training.toy_model import (
     compute_reference_metrics,
     fit_toy_model,
     get_cpu_context,
+    limit_batch_memory,
     make_dataset,
     make_vectors,
 )
@@ -135,6 +136,16 @@ def test_float16_overflow_skips_step_on_both_replicas():
     for replica_value, scale in zip(kernel.value.values, model.optimizer.dynamic_scale.value.values, strict=True):
         np.testing.assert_array_equal(replica_value, before)
         assert scale.numpy() == 2.0**39
+
+
+@run_on_two_cpus
+def test_micro_batches_on_two_replicas_give_same_weights(tmp_path):
+    expected = fit_toy_model(tmp_path / "whole", batch_size=12)
+    with pytest.MonkeyPatch.context() as patch:
+        limit_batch_memory(patch, 2)
+        actual = fit_toy_model(tmp_path / "split", batch_size=12, replica_count=2)
+        fit_toy_model(tmp_path / "normalized", batch_size=12, replica_count=2, stochastic=True, epochs=1)
+    np.testing.assert_allclose(actual.weights, expected.weights, atol=1e-5)
 
 
 class Spy(keras.layers.Layer):

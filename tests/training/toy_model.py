@@ -80,3 +80,14 @@ def compute_reference_metrics(model):
     logits = model(vectors).numpy()
     losses = keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
     return float(np.mean(losses)), float(np.mean(logits.argmax(axis=1) == labels))
+
+
+def limit_batch_memory(patch, max_row_count):
+    """Make each dense layer fail at run time, as cuDNN does without memory, on more than `max_row_count` rows."""
+    call = keras.layers.Dense.call
+
+    def call_within_limit(layer, inputs, training=None):
+        with tf.control_dependencies([tf.Assert(tf.shape(inputs)[0] <= max_row_count, ["No algorithm worked!"])]):
+            return call(layer, tf.identity(inputs))
+
+    patch.setattr(keras.layers.Dense, "call", call_within_limit)
