@@ -26,7 +26,7 @@ from plantkeras.recipes import Recipe
 from plantkeras.utils.console import log_info, track_progress
 from plantkeras.utils.files import get_cache_directory, write_atomically
 
-VERSION = 4
+VERSION = 5
 """Increment it when the same image and weights would give another embedding."""
 LIBRARIES = ("tensorflow", "keras", "keras-hub", "ai-edge-litert", "onnxruntime", "opencv-python-headless", "pillow")
 """Those that decode an image, convert the backbone or run it."""
@@ -56,7 +56,7 @@ class EmbeddingCache:
         settings = [VERSION, recipe.model, recipe.network, recipe.image_size, recipe.views, recipe.litert]
         settings.append(backbone.inputs[0].shape)
         digest = hashlib.sha256(json.dumps([*settings, *map(version, LIBRARIES)], sort_keys=True).encode())
-        if recipe.litert != "float32":
+        if recipe.litert == "int8":
             for inputs in generate_calibration_inputs(backbone.inputs):
                 digest.update(np.array(list(inputs.values())).tobytes())
         for weight in backbone.weights:

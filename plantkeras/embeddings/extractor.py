@@ -97,9 +97,9 @@ def create_extractor(
 ) -> EmbeddingExtractor:
     """Return the fastest extractor whose embeddings are those of `backbone` as it ships, converted at `precision`.
 
-    Keras cannot compute the embeddings of an 8-bit backbone, so that one runs on the CPU even if there are GPUs.
+    Keras cannot compute 8-bit activations, so an `int8` backbone runs on the CPU even if there are GPUs.
     """
-    if distributed.gpus and precision == "float32":
+    if distributed.gpus and precision != "int8":
         return KerasExtractor(backbone, distributed)
     return CPUExtractor(get_converted)
 

@@ -11,6 +11,7 @@ from plantkeras.data.batching import Indices, LabeledDataset
 from plantkeras.data.pipeline import SampleRequest
 from plantkeras.embeddings.cache import ROWS_PER_FILE, compute_outputs
 from plantkeras.embeddings.extractor import create_extractor
+from plantkeras.exporters.tracing import round_kernels
 from plantkeras.models.factory import build_network, extract_backbone, extract_head, get_ood_dimension
 from plantkeras.tasks.base import HeldOutOutputs
 from plantkeras.training.context import TrainingContext, TrainingResult
@@ -31,6 +32,8 @@ def train_end_to_end(context: TrainingContext, network: keras.Model) -> Training
     datasets = _build_dataset(context, "train", balance=recipe.balance), _build_dataset(context, "val", balance=False)
     state = fit_model(clone, task, *datasets, recipe, distributed, context.run)
     network.set_weights(clone.get_weights())
+    if recipe.litert == "int8-weights":
+        round_kernels(network)  # Every model file then holds the same weights.
 
     training, validation = context.manifest.get_split("train"), context.manifest.get_split("val")
     strata, references = task.encode_strata(task.encode_targets(training)), []

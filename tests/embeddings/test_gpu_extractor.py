@@ -20,7 +20,7 @@ def train_with_mock_gpu(recipe, output_directory, settings):
         return plantkeras.train("sample", recipe, out=output_directory, **settings)
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "int8-weights", "int8"])
 def test_gpu_run_is_calibrated_on_embeddings_of_shipped_backbone(tiny, tmp_path, monkeypatch, precision):
     settings, logits, runtimes = tiny | {"litert": precision, "penalty": 0.01}, [], []
     calibrate, compute = MulticlassTask.calibrate, cache.compute_outputs
@@ -28,7 +28,7 @@ def test_gpu_run_is_calibrated_on_embeddings_of_shipped_backbone(tiny, tmp_path,
     monkeypatch.setattr(MulticlassTask, "calibrate", lambda *args: logits.append(args[2].logits) or calibrate(*args))
     monkeypatch.setattr(cache, "compute_outputs", lambda *args: runtimes.append(args[0].runtime) or compute(*args))
     gpu_run = train_with_mock_gpu("apple", tmp_path / "gpu", settings)
-    assert runtimes == (["keras"] if precision == "float32" else ["cpu"])  # No image is embedded twice.
+    assert runtimes == (["cpu"] if precision == "int8" else ["keras"])  # No image is embedded twice.
 
     cpu_run = plantkeras.train("sample", "apple", out=tmp_path / "cpu", **settings)
     assert logits[0].shape == logits[1].shape  # The same rows are held out.
