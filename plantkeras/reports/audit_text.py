@@ -44,7 +44,7 @@ def format_audit_summary(audit: Audit) -> str:
     summary = f"{size}; {', '.join(counts)}; {shortcuts}."
     if count := audit.count_unchecked("given_group"):
         summary += f" Not checked: other views of the same leaf, for {format_count(count, 'image')} without a group."
-    return summary
+    return " ".join([summary, *describe_small_images(audit.count_unchecked("pixels"))])
 
 
 def list_checks(audit: Audit) -> list[str]:
@@ -64,13 +64,17 @@ def list_unchecked(audit: Audit) -> list[str]:
             f"No group was given for {format_count(count, 'image')}, so other views of the same leaf (moved, "
             "turned over, or on another day) cannot be recognized. If there are any, give a group column."
         )
-    if count := audit.count_unchecked("pixels"):
-        sentences.append(f"Too small or narrow to check for repeated views: {format_count(count, 'image')}.")
+    sentences += describe_small_images(audit.count_unchecked("pixels"))
     if sentence := _describe_inconclusive_probes(audit):
         sentences.append(sentence)
     elif audit.manifest.is_multilabel and len(audit.classes) > MAX_LABELS:
         sentences.append(f"Only the {MAX_LABELS} most frequent labels were checked for shortcuts.")
     return sentences
+
+
+def describe_small_images(count: int) -> list[str]:
+    """Return a sentence on `count` images that have no thumbnail to compare, or nothing if `count` is 0."""
+    return [f"Too small or narrow to check for repeated views: {format_count(count, 'image')}."] if count else []
 
 
 def list_findings(audit: Audit) -> list[str]:

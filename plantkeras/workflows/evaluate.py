@@ -12,6 +12,7 @@ from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.leakage import training_data
+from plantkeras.reports.audit_text import describe_small_images
 from plantkeras.reports.evaluation_report import Evaluation
 from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, describe_independence
 from plantkeras.reports.text import log_manifest_warnings
@@ -135,6 +136,8 @@ def _load_test_samples(
         trained_on = training_data.read_training_data([run], fingerprints)
         prior_splits, messages = training_data.find_prior_splits(dataset, fingerprints, trained_on)
         manifest = training_data.exclude_leaked_samples(manifest, prior_splits)
+        hashes = {sample.sha256 for sample in manifest.included_samples}
+        messages += describe_small_images(sum(not fingerprints[sha256].thumbnail for sha256 in hashes))
     if options.masks is not None and not manifest.masked_samples:
         manifest.messages.append("No mask is scored: each is outside the test split, or was trained on.")
     if manifest.included_samples:

@@ -71,6 +71,14 @@ def test_evaluate_says_that_views_of_ungrouped_images_are_unchecked(fast_run, le
         assert text.count("Not checked: whether a test leaf was also photographed for training") == 1
 
 
+def test_evaluate_counts_images_that_are_too_small_to_check(fast_run, leaves, tmp_path):
+    images = shutil.copytree(leaves / "rust", tmp_path / "images" / "rust")
+    Image.open(leaves / "healthy" / "healthy-0.jpg").resize((20, 20)).save(images / "small.png")
+    expected = "Too small or narrow to check for repeated views: 1 image."
+    assert expected in plantkeras.evaluate(fast_run, images.parent).metrics["unchecked"]
+    assert plantkeras.audit(images.parent).summary.endswith(expected)
+
+
 def test_independence_has_no_limit_only_with_groups_and_disjoint_images():
     test, training = (Sample(path=Path(f"{name}.jpg"), label="rust", group=name, sha256=name) for name in "ab")
     assert describe_independence([test], [training]).unchecked == []
