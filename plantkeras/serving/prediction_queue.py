@@ -4,15 +4,16 @@ import asyncio
 import base64
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
+
+from starlette.datastructures import UploadFile
 
 from plantkeras.errors import ImageDecodeError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.measurement.mask_files import encode_mask
 from plantkeras.predictions import EncodedMaskPrediction, Prediction
 from plantkeras.serving.decode_limits import estimate_decode_bytes
-from plantkeras.serving.uploads import Upload, make_overload_error
+from plantkeras.serving.uploads import make_overload_error
 from plantkeras.utils.parallel import CPU_COUNT
 
 MAX_QUEUE_LENGTH = 64
@@ -32,7 +33,7 @@ class PredictionQueue:
         self._header_executor, self._large_image_executor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._small_image_executor = ThreadPoolExecutor(min(CPU_COUNT, MAX_THREAD_COUNT))
 
-    async def predict(self, uploads: Sequence[Upload], *, with_masks: bool = False) -> list[Prediction]:
+    async def predict(self, uploads: Sequence[UploadFile], *, with_masks: bool = False) -> list[Prediction]:
         """Return a prediction for each of `uploads`. Raise a 503 `HTTPException` if they do not fit in the queue."""
         if self.length + len(uploads) > MAX_QUEUE_LENGTH:
             raise make_overload_error(f"the queue is at its limit of {MAX_QUEUE_LENGTH} images")
@@ -49,20 +50,29 @@ class PredictionQueue:
         for executor in self._header_executor, self._large_image_executor, self._small_image_executor:
             executor.shutdown(cancel_futures=True)
 
-    async def _dispatch_upload(self, upload: Upload, with_mask: bool) -> Prediction:
-        loop, shape = asyncio.get_running_loop(), self._predictor.preprocessor.shape
+    async def _dispatch_upload(self, upload: UploadFile, with_mask: bool) -> Prediction:
+        loop = asyncio.get_running_loop()
         try:
-            byte_count = await loop.run_in_executor(self._header_executor, estimate_decode_bytes, upload.content, shape)
+            is_small = await loop.run_in_executor(self._header_executor, self._is_small, upload)
+            executor = self._small_image_executor if is_small else self._large_image_executor
+            prediction = await loop.run_in_executor(executor, self._predict, upload, with_mask)
         except ImageDecodeError as error:
-            return Prediction(path=upload.file_name, status="error", reason=str(error))
-        is_small = len(upload.content) + byte_count <= MAX_SMALL_IMAGE_BYTES
-        executor = self._small_image_executor if is_small else self._large_image_executor
-        return await loop.run_in_executor(executor, self._predict, upload, with_mask)
+            prediction = Prediction(path=None, status="error", reason=str(error))
+        return replace(prediction, path=upload.filename)
 
-    def _predict(self, upload: Upload, with_mask: bool) -> Prediction:
-        if with_mask and self._predictor.has_decoder:
-            with suppress(ImageDecodeError):  # `predict_image` reports it.
-                prediction, labels = self._predictor.segment_image(upload.content)
-                mask = base64.b64encode(encode_mask(labels)).decode()
-                return EncodedMaskPrediction(**vars(replace(prediction, path=upload.file_name)), mask=mask)
-        return replace(self._predictor.predict_image(upload.content), path=upload.file_name)
+    def _is_small(self, upload: UploadFile) -> bool:
+        free_bytes, shape = MAX_SMALL_IMAGE_BYTES - (upload.size or 0), self._predictor.preprocessor.shape
+        return free_bytes > 0 and estimate_decode_bytes(_read_upload(upload), shape) <= free_bytes
+
+    def _predict(self, upload: UploadFile, with_mask: bool) -> Prediction:
+        content = _read_upload(upload)
+        estimate_decode_bytes(content, self._predictor.preprocessor.shape)  # `_is_small` skips a large file's header.
+        if not (with_mask and self._predictor.has_decoder):
+            return self._predictor.predict_image(content)
+        prediction, labels = self._predictor.segment_image(content)
+        return EncodedMaskPrediction(**vars(prediction), mask=base64.b64encode(encode_mask(labels)).decode())
+
+
+def _read_upload(upload: UploadFile) -> bytes:
+    upload.file.seek(0)
+    return upload.file.read()

@@ -1,12 +1,12 @@
-"""Reads uploaded images into memory, within limits on their size, their total size and their rate."""
+"""Receives uploads within limits on size, total size and rate. Those over 1 MB go to anonymous temporary files."""
 
 import asyncio
-import io
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import Any
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -20,13 +20,6 @@ MAX_FORM_FILES = 32
 IDLE_TIMEOUT_SECONDS = 30
 MIN_BYTES_PER_SECOND = 1000
 """The lowest mean rate of an upload, after its first `IDLE_TIMEOUT_SECONDS`."""
-
-
-class Upload(NamedTuple):
-    """One encoded image, with its file name if it came in a multipart form."""
-
-    file_name: str | None
-    content: bytes
 
 
 def make_overload_error(cause: str) -> HTTPException:
@@ -51,8 +44,8 @@ class UploadReader:
         self._transfers: set[_Transfer] = set()
 
     @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[list[Upload]]:
-        """Yield the files of a multipart `request`, or else its body. They count against the limit until the exit.
+    async def read(self, request: Request) -> AsyncIterator[list[UploadFile]]:
+        """Yield the files of a multipart `request`, or else its body. They are deleted on exit.
 
         Raises:
             HTTPException: 400 for a malformed or incomplete body, 408 for a stalled client, 413 for a body over
@@ -61,17 +54,18 @@ class UploadReader:
         _check_body_size(int(request.headers.get("content-length", 0)))
         transfer = _Transfer(asyncio.timeout(IDLE_TIMEOUT_SECONDS), asyncio.get_running_loop().time())
         try:
-            yield await self._receive_uploads(request, transfer)
+            with ExitStack() as files:
+                yield await self._receive_uploads(request, transfer, files)
         finally:
             self._buffered_bytes -= transfer.byte_count
 
-    async def _receive_uploads(self, request: Request, transfer: _Transfer) -> list[Upload]:
+    async def _receive_uploads(self, request: Request, transfer: _Transfer, files: ExitStack) -> list[UploadFile]:
         is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
         self._transfers.add(transfer)
         try:
             async with transfer.timeout:
                 chunks = self._stream_body(request, transfer)
-                return await _parse_form(request, chunks) if is_form else [Upload(None, await _join_chunks(chunks))]
+                return await _parse_form(request, chunks, files) if is_form else [await _spool_body(chunks, files)]
         except TimeoutError:
             if transfer not in self._transfers:
                 raise make_overload_error(f"the uploads in progress exceed {MAX_BUFFERED_BYTES // 10**6} MB") from None
@@ -80,6 +74,8 @@ class UploadReader:
                 f"or under {MIN_BYTES_PER_SECOND} bytes a second"
             )
             raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, message, {"Connection": "close"}) from None
+        except OSError as error:
+            raise make_overload_error(f"the server cannot write a temporary file ({error.strerror})") from None
         except ClientDisconnect:
             raise HTTPException(HTTPStatus.BAD_REQUEST, "the client disconnected during the upload") from None
         except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired. It would log a traceback.
@@ -117,24 +113,22 @@ def _check_body_size(byte_count: int) -> None:
         raise HTTPException(HTTPStatus.CONTENT_TOO_LARGE, message)
 
 
-async def _join_chunks(chunks: AsyncIterator[bytes]) -> bytes:
-    """Return the concatenated `chunks`, without the second copy that `bytes.join` would need."""
-    with io.BytesIO() as buffer:
-        async for chunk in chunks:
-            buffer.write(chunk)
-        return buffer.getvalue()
+async def _spool_body(chunks: AsyncIterator[bytes], files: ExitStack) -> UploadFile:
+    file: Any = files.enter_context(SpooledTemporaryFile(MultiPartParser.spool_max_size))  # noqa: SIM115
+    upload = UploadFile(file, size=0)
+    async for chunk in chunks:
+        await upload.write(chunk)
+    return upload
 
 
-async def _parse_form(request: Request, chunks: AsyncGenerator[bytes]) -> list[Upload]:
-    parser = MultiPartParser(request.headers, chunks, max_files=MAX_FORM_FILES)
-    parser.spool_max_size = MAX_BODY_BYTES  # By default, a file over 1 MB is written to a temporary file.
+async def _parse_form(request: Request, chunks: AsyncGenerator[bytes], files: ExitStack) -> list[UploadFile]:
     try:
-        form = await parser.parse()
+        form = await MultiPartParser(request.headers, chunks, max_files=MAX_FORM_FILES).parse()
     except MultiPartException as error:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"the multipart form is invalid: {error.message}") from None
-    files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
-    uploads = [Upload(file.filename, await file.read()) for file in files]
-    await form.close()
+    uploads = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
     if not uploads:
         raise HTTPException(HTTPStatus.BAD_REQUEST, "the multipart form has no complete part with a filename")
+    for upload in uploads:
+        files.enter_context(upload.file)
     return uploads

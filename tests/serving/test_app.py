@@ -1,8 +1,11 @@
+import errno
 import json
 import logging
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from unittest import mock
 
 import pytest
 
@@ -51,9 +54,26 @@ def test_form_returns_one_line_per_file_with_its_name(client, images):
     assert (first, second["path"], second["status"]) == (expected, "empty.jpg", "error")
 
 
-def test_large_form_is_not_written_to_disk(client, images, monkeypatch):
-    monkeypatch.delattr(tempfile, "TemporaryFile")
-    assert client.post("/predict", files={"image": ("a.jpg", images[0] + bytes(2_000_000))}).status_code == 200
+@pytest.mark.parametrize("is_form", [False, True])
+def test_large_upload_uses_anonymous_file_that_is_closed(client, images, monkeypatch, tmp_path, is_form):
+    files, image, create_file = [], images[0] + bytes(2_000_000), tempfile.TemporaryFile
+
+    def record_file(**options):
+        files.append(create_file(**options | {"dir": tmp_path}))
+        assert list(tmp_path.iterdir()) == [] or sys.platform == "win32"
+        return files[-1]
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", record_file)
+    response = client.post("/predict", **{"files": {"image": image}} if is_form else {"content": image})
+    assert (response.status_code, [file.closed for file in files]) == (200, [True])
+
+
+def test_full_disk_returns_503_only_for_large_upload(client, images, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    response = client.post("/predict", content=images[0] + bytes(2_000_000))
+    assert response.status_code == 503
+    assert "No space left" in response.json()["detail"]
+    assert client.post("/predict", content=images[0]).status_code == 200
 
 
 @pytest.mark.parametrize(("byte_count", "reason"), [(0, "empty"), (1500, "corrupt or truncated")])

@@ -73,7 +73,9 @@ def test_narrow_jpeg_counts_at_full_size():
 
 
 @pytest.mark.parametrize("size", [(12_200, 12_200), (1, 70_000)])
-def test_image_over_limit_returns_422_without_decoding(monkeypatch, size):
+@pytest.mark.parametrize("max_small_bytes", [0, 10**7])
+def test_image_over_limit_returns_422_without_decoding(monkeypatch, size, max_small_bytes):
+    monkeypatch.setattr(prediction_queue, "MAX_SMALL_IMAGE_BYTES", max_small_bytes)
     monkeypatch.delattr(Predictor, "predict_image")
     with serve_in_thread(MODEL) as client:
         response = client.post("/predict", files={"image": ("a.png", encode_image("PNG", "1", size))})
