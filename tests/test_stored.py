@@ -2,7 +2,8 @@
 
 In format-1, commit 0f9fbde wrote `run` and `records`, and commit e605953 the rest. `resumed` is what that commit made
 of `unfinished`. The large tensors in `networks` repeat a short pattern, so that they compress.
-The run in format-2 has a landscape input, and was trained on the records of format-1.
+The run in format-2 has a landscape input, and was trained on the records of format-1. Commit deaec8b wrote
+the masks in `NAME.mask.npz`.
 """
 
 import io
@@ -63,11 +64,15 @@ def test_stored_run_repeats_its_predictions(stored, name):
 @pytest.mark.parametrize("archive", NETWORKS, ids=lambda path: path.name)
 def test_stored_network_repeats_its_outputs(archive, tmp_path):
     Run(tmp_path).keras_file.write_bytes(lzma.decompress(archive.read_bytes()))
-    expected = np.load(archive.with_name(archive.name.replace(".keras.xz", ".npz")))
-    outputs = load_keras_model(Run(tmp_path))(expected["photo"].astype(np.float32))
+    files = archive.parent.glob(archive.name.replace(".keras.xz", ".*npz"))
+    expected = {name: array for file in files for name, array in np.load(file).items()}
+    outputs = load_keras_model(Run(tmp_path))(expected.pop("photo").astype(np.float32))
     assert np.ptp(expected["probabilities"], axis=0).max() > 0.2
-    for name in {"probabilities", "status", "labels", "severity_probabilities", "percent_diseased"} & expected.keys():
-        np.testing.assert_allclose(outputs[name], expected[name], atol=0.5 if name == "percent_diseased" else 5e-3)
+    if "mask" in outputs:  # Rounding on another CPU can flip a pixel on a boundary.
+        assert np.mean(np.asarray(outputs["mask"]) != expected.pop("mask")) < 0.002
+    tolerances = {"percent_diseased": {"atol": 0.5}, "ood_score": {"rtol": 0.01, "atol": 1e-4}}
+    for name, values in expected.items():
+        np.testing.assert_allclose(outputs[name], values, **tolerances.get(name, {"atol": 5e-3}), err_msg=name)
 
 
 def test_stored_networks_cover_every_registered_class():

@@ -214,11 +214,24 @@ def test_settings_scores_only_train_and_val_images(run_script, data_directory):
 
 
 @pytest.mark.slow
-def test_step_speed_times_both_steps(tiny, capsys):
+def test_step_speed_reports_medians_of_steps_that_train(tiny, capsys, monkeypatch):
     from plantkeras.recipes import load_recipe
 
-    load_function("step_speed", "measure_step_speed")(load_recipe("apple", tiny | {"frozen": False}), step_count=1)
-    assert parse_number(r"(\S+) times as fast", capsys.readouterr().out) > 0
+    # By round: Keras's step, ours and the augmentation. The first round is the warm-up.
+    durations, results = iter([90, 90, 90, 3, 1, 0.1, 5, 2, 0.2, 4, 9, 0.3]), []
+
+    def mock_timeit(function, number):
+        results.append(function())
+        return next(durations)
+
+    monkeypatch.setattr("timeit.timeit", mock_timeit)
+    load_function("step_speed", "measure_step_speed")(load_recipe("apple", tiny | {"frozen": False}), step_count=3)
+    assert capsys.readouterr().out == (
+        "apple: model.fit 4.000 and plantkeras 2.000 seconds per step, 2.00 times as fast; augmentation adds 10.0%\n"
+    )
+    for outputs in results[0::3], results[1::3]:
+        losses = [np.ravel(each)[0] for each in outputs]
+        assert 0 < losses[-1] < losses[0]
 
 
 @pytest.mark.slow
