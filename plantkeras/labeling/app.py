@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.errors import InputError
+from plantkeras.labeling.columns import VERSION_COLUMN
+from plantkeras.labeling.edits import Edit
 from plantkeras.labeling.origin_guard import require_same_origin
 from plantkeras.labeling.previews import MAX_SIDES, encode_preview
-from plantkeras.labeling.review_table import Edit, ReviewTable
+from plantkeras.labeling.review_table import ReviewTable, format_sentence
 from plantkeras.utils.cache import compute_digest
 from plantkeras.utils.text import make_printable
 from plantkeras.web import page
@@ -28,6 +31,12 @@ _PREVIEW_HEADERS = {"Cache-Control": "private, max-age=600"}
 class NewName:
     kind: Literal["class", "grade"]
     name: str
+
+
+@dataclass
+class SyncRequest:
+    edits: list[Edit]
+    cursor: str
 
 
 def format_train_command(table: ReviewTable) -> str:
@@ -49,14 +58,15 @@ def create_app(table: ReviewTable, name: str, prepared_samples: Iterable[Sample]
 
     async def check_table_id(table_id: str) -> None:
         if table_id != current_id:
-            raise HTTPException(HTTPStatus.CONFLICT, "The server now shows another table. Review this one again.")
+            raise HTTPException(HTTPStatus.CONFLICT, "The server now shows other rows. Reload this page.")
 
     async def check_index(index: int) -> int:
         if not 0 <= index < len(table.images):
             raise HTTPException(HTTPStatus.NOT_FOUND, f"The table has no image {index}.")
         return index
 
-    app = FastAPI(openapi_url=None, exception_handlers={InputError: _report_error, OSError: _report_error})
+    error_types = InputError, OSError, RequestValidationError
+    app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys(error_types, _report_error))
     app.middleware("http")(require_same_origin)
     router = APIRouter(prefix="/tables/{table_id}", dependencies=[Depends(check_table_id)])
 
@@ -68,22 +78,19 @@ def create_app(table: ReviewTable, name: str, prepared_samples: Iterable[Sample]
                 "name": make_printable(name),
                 "output_path": make_printable(str(table.path)),
                 "train_command": format_train_command(table),
-                "is_multilabel": table.is_multilabel,
-                "classes": table.list_classes(),
-                "grades": table.list_grades() if table.has_grades else None,
-                "rows": table.describe_images(),
                 "order": table.rank_images(),
             }
+            | table.sync_edits([], cursor="")
         )
 
     @router.post("/edits")
-    def save_edits(edits: list[Edit]) -> None:
-        """Respond once `edits` are on disk."""
-        table.save_edits(edits)
+    def sync_edits(request: SyncRequest) -> Response:
+        """Respond once the accepted edits are on disk. The page also polls this, with no edits."""
+        return _create_json_response(table.sync_edits(request.edits, request.cursor))
 
     @router.post("/names")
-    def normalize_name(new: NewName) -> Response:
-        return _create_json_response({"name": table.normalize_name(new.name, is_grade=new.kind == "grade")})
+    def add_name(new: NewName) -> Response:
+        return _create_json_response(table.add_name(new.name, is_grade=new.kind == "grade"))
 
     @router.get("/rows/{index}")
     async def get_cells(index: Annotated[int, Depends(check_index)]) -> Response:
@@ -104,14 +111,15 @@ def create_app(table: ReviewTable, name: str, prepared_samples: Iterable[Sample]
 def _is_detail(heading: str, cell: str) -> bool:
     """Return whether the zoom view lists `cell`. Its caption shows the annotation."""
     is_annotation = heading.removeprefix("suggested_") in ("label", "severity", "reviewed", "task", "confidence")
-    return bool(cell) and not is_annotation and heading != "sha256"
+    return bool(cell) and not is_annotation and heading not in ("sha256", VERSION_COLUMN)
 
 
 async def _report_error(_: Request, error: Exception) -> Response:
     if isinstance(error, OSError):
         return _create_json_response({"detail": f"{error.strerror}."}, HTTPStatus.INSUFFICIENT_STORAGE)
-    message = str(error).removesuffix(".")
-    return _create_json_response({"detail": f"{message[:1].upper()}{message[1:]}."}, HTTPStatus.UNPROCESSABLE_CONTENT)
+    if isinstance(error, RequestValidationError):  # FastAPI's own response fails on a surrogate in the input.
+        error = InputError("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()))
+    return _create_json_response({"detail": format_sentence(error)}, HTTPStatus.UNPROCESSABLE_CONTENT)
 
 
 def _create_json_response(content: object, status: HTTPStatus = HTTPStatus.OK) -> Response:

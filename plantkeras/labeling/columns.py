@@ -4,14 +4,33 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+type Record = dict[str, str]
+"""One row's unescaped cells by heading. Every record of a table has the same keys, in the same order."""
+
 MULTILABEL_TASK, SEVERITY_TASK = "multilabel", "severity"
 """Values of the column `task`, which is empty or absent for one label for each image."""
 REVIEWED = "yes"
 """The value of the column `reviewed` in a row that the user has labeled, kept or excluded."""
 EXCLUSION_REASON = "excluded in review"
 """A value of the column `excluded`. Runs store it and `suggest` compares it, so it must not change."""
+VERSION_COLUMN = "review_version"
+"""Holds each row's version, so that a conflict is still detected after the server has restarted."""
 
 _PROBABILITY_HEADING = re.compile(r"p\((?P<is_grade>severity=)?(?P<name>.+)\)", re.DOTALL)
+
+
+def is_multilabel(records: list[Record]) -> bool:
+    """Return whether `records` have several labels for each image."""
+    return any(record.get("task") == MULTILABEL_TASK for record in records)
+
+
+def has_only_grades(records: list[Record]) -> bool:
+    """Return whether the label of each of `records` is its grade."""
+    if "original_severity" not in records[0]:
+        return False
+    pairs = {(record["original_label"], record["original_severity"]) for record in records} - {("", "")}
+    has_task = any(record.get("task") == SEVERITY_TASK for record in records)
+    return has_task or (bool(pairs) and all(label == severity for label, severity in pairs))
 
 
 def format_probability_heading(name: str, *, is_grade: bool) -> str:

@@ -1,43 +1,26 @@
 """The table under review: the annotation of each image, and the file that every edit is saved to."""
 
+import secrets
 import threading
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
-from plantkeras.datasets.grades import GradeOrderError, order_grades, unify_grades
 from plantkeras.datasets.manifest import Sample, apply_optional_cells
 from plantkeras.deduplication.index_sets import index_by_key
 from plantkeras.errors import InputError
-from plantkeras.labeling.columns import (
-    EXCLUSION_REASON,
-    MULTILABEL_TASK,
-    REVIEWED,
-    SEVERITY_TASK,
-    parse_probability_headings,
-)
-from plantkeras.labeling.table_conversion import Record
-from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS, format_labels
-from plantkeras.sources.tables.file_formats import Row
-from plantkeras.sources.tables.row_labels import read_value, split_labels
+from plantkeras.labeling.columns import EXCLUSION_REASON, MULTILABEL_TASK, REVIEWED, VERSION_COLUMN, Record
+from plantkeras.labeling.edits import FIELDS, Annotation, Edit, format_version, has_conflict, parse_version
+from plantkeras.labeling.saved_records import add_grade_columns
+from plantkeras.labeling.shortcuts import read_shortcuts, write_shortcuts
+from plantkeras.labeling.vocabulary import Vocabulary
+from plantkeras.predictions import format_labels
+from plantkeras.sources.options import SourceOptions
+from plantkeras.utils.cache import compute_digest
 from plantkeras.utils.csv_io import escape_formula, write_csv
-from plantkeras.utils.text import make_match_key, make_printable, normalize_text
-
-MAX_NAME_LENGTH = 200
-
-
-@dataclass(frozen=True)
-class Edit:
-    """The new state of the image at `index`. `labels` is None for no label, which excludes a reviewed image."""
-
-    index: int
-    labels: list[str] | None
-    severity: str
-    reviewed: bool
+from plantkeras.utils.text import make_printable
 
 
 class ReviewTable:
@@ -46,13 +29,15 @@ class ReviewTable:
     Args:
         records: From `table_conversion`. The records of one path and box are one image, and are edited together.
         path: Where the records are saved. Their relative paths start from its directory.
+        options: The source options.
 
     Attributes:
         images: The `path` and `box` of each image. An image's index in the other methods refers to this list.
     """
 
-    def __init__(self, records: list[Record], path: Path) -> None:
-        self.path, self._records = path, records
+    def __init__(self, records: list[Record], path: Path, options: SourceOptions) -> None:
+        self.path = path
+        self._records = [record | {VERSION_COLUMN: record.get(VERSION_COLUMN, "")} for record in records]
         self._lock, self._file_version = threading.Lock(), self._read_file_version()
         indices = index_by_key((record["path"], record.get("box", "")) for record in records)
         indices = {key: members for key, members in indices.items() if key[0].strip()}
@@ -60,17 +45,14 @@ class ReviewTable:
             apply_optional_cells(Sample(path=path.parent / cell, label=""), {"box": box}) for cell, box in indices
         ]
         self._record_indices = list(indices.values())
+        # Unlike its index, a row's id stays the same if the saved table is sorted in a spreadsheet.
+        self._row_ids = list(map(compute_digest, indices))
+        self._indices_by_id = {row_id: index for index, row_id in enumerate(self._row_ids)}
         self._initial_reasons = [record["excluded"].replace(EXCLUSION_REASON, "").strip() for record in records]
-
-        tasks = {record.get("task") for record in records}
-        has_severity = "original_severity" in records[0]
-        self.is_multilabel = MULTILABEL_TASK in tasks
-        self.has_only_grades = has_severity and (SEVERITY_TASK in tasks or _are_labels_grades(records))
-        self.has_grades = has_severity and not self.has_only_grades
-        # As in `train`, the spellings of one class are merged into the most frequent.
-        cells = (record.get(column, "") for column in ("label", "suggested_label") for record in records)
-        names = Counter(name for cell in cells for name in self._split_cell(cell) or ())
-        self._spellings = {make_match_key(name): name for name, _ in reversed(names.most_common())}
+        self._saved_shortcuts = read_shortcuts(path)
+        self._vocabulary = Vocabulary(self._records, options, self._saved_shortcuts)
+        # A cursor is this process's id and a length of the log, which lists the index of each saved edit.
+        self._process_id, self._change_log = secrets.token_hex(8), list[int]()
 
     @property
     def reviewed_count(self) -> int:
@@ -80,10 +62,6 @@ class ReviewTable:
         """Return the first record of the image at `index`."""
         return self._records[self._record_indices[index][0]]
 
-    def describe_images(self) -> list[dict[str, Any]]:
-        """Return the current, original and suggested annotation of each image, as the page reads them."""
-        return [self._describe_image(index) for index in range(len(self.images))]
-
     def rank_images(self) -> list[int]:
         """Return the indices of the images in display order: by any label issue score, or else as in the table."""
         indices = range(len(self.images))
@@ -92,113 +70,140 @@ class ReviewTable:
         scores = [_parse_number(self.get_record(index).get("score", "")) for index in indices]
         return sorted(indices, key=lambda index: inf if (score := scores[index]) is None else -score)
 
-    def list_classes(self) -> list[str]:
-        """Return the known classes in sorted order, then those that were added, so that keys stay the same."""
-        known = self._list_names("original_label", "suggested_label")
-        known += map(self._unify_spelling, parse_probability_headings(self._records[0], is_grade=False))
-        classes = list(dict.fromkeys([*sorted(known, key=str.casefold), *self._list_names("label")]))
-        return _order_grades(classes) if self.has_only_grades else classes
-
-    def list_grades(self) -> list[str]:
-        """Return the grades from the lowest to the highest."""
-        columns = "severity", "original_severity", "suggested_severity"
-        names = [record[column] for record in self._records for column in columns if record.get(column)]
-        return _order_grades(names + parse_probability_headings(self._records[0], is_grade=True))
-
-    def normalize_name(self, name: str, *, is_grade: bool) -> str:
-        """Return the spelling in which the class or grade `name` is saved.
+    def add_name(self, name: str, *, is_grade: bool) -> dict[str, Any]:
+        """Add the class or grade `name`. Return its spelling as `name`, with the `classes` and `grades`.
 
         Raises:
-            InputError: If `train` would not read it back as that one class, or could not order it among the grades.
-        """
-        name = normalize_text(name)
-        if not 0 < len(name) <= MAX_NAME_LENGTH or name != make_printable(name) or min(name) < " ":
-            raise InputError(f"A name must have 1 to {MAX_NAME_LENGTH} characters, and no control character.")
-        if not read_value(Row(0, [name]), 0):
-            raise InputError(f'"{name}" denotes a missing value. Choose another name.')
-        if is_grade or self.has_only_grades:
-            grades = self.list_classes() if self.has_only_grades else self.list_grades()
-            return unify_grades([*grades, *grades, name])[name]  # The doubled counts favor an existing spelling.
-        if self.is_multilabel and (LABEL_SEPARATOR in f" {name} " or name.casefold() == NO_LABELS):
-            raise InputError(f'With several labels, a name cannot be "{NO_LABELS}" or contain "{LABEL_SEPARATOR}".')
-        return self._unify_spelling(name)
-
-    def save_edits(self, edits: Sequence[Edit]) -> None:
-        """Apply `edits` and replace the file atomically. On any error, nothing changes.
-
-        Raises:
-            InputError: If an edit is invalid, or the file has changed since it was last read or written here.
-            OSError: If the file cannot be written.
+            InputError: If `train` would not accept it.
         """
         with self._lock:
-            if self._read_file_version() not in (self._file_version, None):
-                raise InputError(
-                    f"Another program has changed {self.path}. Stop `plantkeras review`, and run it again."
-                )
-            records = list(self._records)
-            for edit in edits:
-                cells, reason = self._format_edit(edit), EXCLUSION_REASON if edit.labels is None else ""
-                restores_original = self._restores_original(edit)
-                for index in self._record_indices[edit.index]:
-                    excluded = reason if edit.reviewed else self._initial_reasons[index]
-                    # The records of one image may disagree, and each then gets back its own annotation.
-                    originals = _get_original_cells(records[index]) if restores_original else {}
-                    records[index] = records[index] | cells | originals | {"excluded": excluded}
-            write_csv(self.path, list(records[0]), (list(record.values()) for record in records), escape_formula)
-            self._records, self._file_version = records, self._read_file_version()
+            name = self._vocabulary.add_grade(name) if is_grade else self._vocabulary.add_class(name)
+            self._save_shortcuts()
+            return {"name": name} | self._describe_vocabulary()
 
-    def _restores_original(self, edit: Edit) -> bool:
-        original = self._describe_image(edit.index)["original"]
-        return not edit.reviewed and original == {"labels": edit.labels, "severity": edit.severity}
+    def sync_edits(self, edits: Sequence[Edit], cursor: str) -> dict[str, Any]:
+        """Save those of `edits` that are valid and have no conflict, and return what has changed since `cursor`.
 
-    def _format_edit(self, edit: Edit) -> Record:
-        if not 0 <= edit.index < len(self.images):
-            raise InputError(f"index must be from 0 to {len(self.images) - 1}, not {edit.index}.")
-        labels = edit.labels
-        if labels is not None and (not all(map(str.strip, labels)) or (len(labels) != 1 and not self.is_multilabel)):
-            raise InputError(f"labels must be null or hold one name, not {labels!r}.")
-        cells = {"label": "" if labels is None else format_labels(set(labels))}
-        if self.has_grades or self.has_only_grades:
-            cells["severity"] = cells["label"] if self.has_only_grades else edit.severity
-        if self.is_multilabel:
+        Returns:
+            `results`, with the `status` of each edit: saved, conflict, or invalid with its `detail`. `rows`, with the
+            rows of `edits` and those changed since `cursor`, or with all if this process did not issue it. Also the
+            next `cursor`, the task, and the names with their keys.
+
+        Raises:
+            InputError: If the file has changed since it was last read or written here. No edit is then saved.
+            OSError: If the file cannot be written. No edit is then saved.
+        """
+        with self._lock:
+            results = self._save_edits(edits) if edits else []
+            process_id, _, length = cursor.partition(":")
+            if process_id == self._process_id and length.isdecimal():
+                edited = (self._indices_by_id[edit.row_id] for edit in edits if edit.row_id in self._indices_by_id)
+                indices: Sequence[int] = sorted({*self._change_log[int(length) :], *edited})
+            else:
+                indices = range(len(self.images))
+            return self._describe_vocabulary() | {
+                "results": results,
+                "rows": list(map(self._describe_image, indices)),
+                "cursor": f"{self._process_id}:{len(self._change_log)}",
+            }
+
+    def _save_edits(self, edits: Sequence[Edit]) -> list[dict[str, str]]:
+        if self._read_file_version() not in (self._file_version, None):
+            raise InputError(f"Another program has changed {self.path}. Stop `plantkeras review`, and run it again.")
+        saved_records, self._records = self._records, list(self._records)
+        try:
+            results = list(map(self._try_edit, edits))
+            saved_edits = [edit for edit, result in zip(edits, results, strict=True) if result["status"] == "saved"]
+            if saved_edits:
+                self._save_shortcuts()
+                rows = (list(record.values()) for record in self._records)
+                write_csv(self.path, list(self._records[0]), rows, escape_formula)
+                self._file_version = self._read_file_version()
+        except BaseException:
+            self._records = saved_records
+            raise
+        self._change_log += (self._indices_by_id[edit.row_id] for edit in saved_edits)
+        return results
+
+    def _try_edit(self, edit: Edit) -> dict[str, str]:
+        if (index := self._indices_by_id.get(edit.row_id)) is None:
+            return {"status": "invalid", "detail": f"The table has no row with row_id={edit.row_id!r}."}
+        record = self.get_record(index)
+        current, version = self._read_annotation(record), parse_version(record[VERSION_COLUMN])
+        if has_conflict(edit, current, version):
+            return {"status": "conflict"}
+        annotation = current | edit.changes
+        restores_original = annotation == self._read_annotation(record, "original_") | {"reviewed": False}
+        try:
+            cells = {} if restores_original else self._format_annotation(annotation, record)
+        except InputError as error:
+            return {"status": "invalid", "detail": format_sentence(error)}
+        if cells.get("severity") and "original_severity" not in record:
+            self._records = add_grade_columns(self._records)
+        cells["reviewed"] = REVIEWED if annotation["reviewed"] else ""
+        cells[VERSION_COLUMN] = format_version({field: version[field] + (field in edit.changes) for field in FIELDS})
+        if self._vocabulary.is_multilabel:
             cells["task"] = MULTILABEL_TASK
-        return cells | {"reviewed": REVIEWED if edit.reviewed else ""}
+        reason = EXCLUSION_REASON if annotation["labels"] is None else ""
+        for member in self._record_indices[index]:
+            # The records of one image may disagree, and each then gets back its own annotation.
+            originals = _get_original_cells(self._records[member]) if restores_original else {}
+            excluded = reason if annotation["reviewed"] else self._initial_reasons[member]
+            self._records[member] = self._records[member] | cells | originals | {"excluded": excluded}
+        return {"status": "saved"}
+
+    def _format_annotation(self, annotation: Annotation, record: Record) -> Record:
+        """Return the cells that give `record` the `annotation`. Raise `InputError` if `train` would reject them."""
+        vocabulary, labels, severity = self._vocabulary, annotation["labels"], annotation["severity"]
+        if labels is not None and len(labels) != 1 and not vocabulary.is_multilabel:
+            raise InputError(f"labels must be null or hold one name, not {labels!r}.")
+        cells = {"label": "" if labels is None else format_labels(set(map(vocabulary.add_class, labels)))}
+        if severity == self._read_annotation(record)["severity"]:
+            severity = record["severity"] if severity else ""
+        elif severity:
+            severity = vocabulary.add_grade(severity)
+        if vocabulary.has_only_grades:
+            return cells | {"severity": cells["label"]}
+        return cells | ({"severity": severity} if severity or "original_severity" in record else {})
+
+    def _read_annotation(self, record: Record, prefix: str = "") -> Annotation:
+        has_grades = "original_severity" in record and not self._vocabulary.has_only_grades
+        annotation: Annotation = {
+            "labels": self._vocabulary.parse_labels(record.get(f"{prefix}label", "")),
+            "severity": self._vocabulary.parse_grade(record.get(f"{prefix}severity", "")) if has_grades else "",
+        }
+        return annotation if prefix else annotation | {"reviewed": bool(record["reviewed"].strip())}
 
     def _describe_image(self, index: int) -> dict[str, Any]:
         record = self.get_record(index)
-
-        def get_annotation(prefix: str) -> dict[str, Any]:
-            severity = record.get(f"{prefix}severity", "") if self.has_grades else ""
-            return {"labels": self._parse_labels(record.get(f"{prefix}label", "")), "severity": severity}
-
-        suggested = get_annotation("suggested_")
-        return get_annotation("") | {
+        suggested = self._read_annotation(record, "suggested_")
+        return {
+            **self._read_annotation(record),
+            "id": self._row_ids[index],
             "index": index,
+            "version": parse_version(record[VERSION_COLUMN]),
             "path": make_printable(record["path"]),
-            "reviewed": bool(record["reviewed"].strip()),
             "exclusion_reason": self._initial_reasons[self._record_indices[index][0]],
-            "original": get_annotation("original_"),
+            "original": self._read_annotation(record, "original_"),
             "suggested": None if suggested["labels"] is None else suggested,
             "confidence": _parse_number(record.get("confidence", "")),
         }
 
-    def _list_names(self, *columns: str) -> list[str]:
-        cells = dict.fromkeys(record.get(column, "") for record in self._records for column in columns)
-        return [name for cell in cells for name in self._parse_labels(cell) or ()]
+    def _describe_vocabulary(self) -> dict[str, Any]:
+        vocabulary = self._vocabulary
+        return {
+            "is_multilabel": vocabulary.is_multilabel,
+            "has_only_grades": vocabulary.has_only_grades,
+            "has_grades": "original_severity" in self._records[0] and not vocabulary.has_only_grades,
+            "classes": list(vocabulary.classes.items()),
+            "grades": list(vocabulary.grades.items()),
+        }
 
-    def _parse_labels(self, cell: str) -> list[str] | None:
-        names = self._split_cell(cell)
-        return names and sorted(set(map(self._unify_spelling, names)))
-
-    def _split_cell(self, cell: str) -> list[str] | None:
-        if not (text := normalize_text(cell)):
-            return None
-        if not self.is_multilabel:
-            return [text]
-        return [name for name in split_labels(text, LABEL_SEPARATOR) if name.casefold() != NO_LABELS]
-
-    def _unify_spelling(self, name: str) -> str:
-        return self._spellings.get(make_match_key(name), name)
+    def _save_shortcuts(self) -> None:
+        shortcuts = {"classes": self._vocabulary.classes, "grades": self._vocabulary.grades}
+        if shortcuts != self._saved_shortcuts:
+            write_shortcuts(self.path, shortcuts)
+            self._saved_shortcuts = shortcuts
 
     def _read_file_version(self) -> tuple[int, int] | None:
         with suppress(FileNotFoundError):
@@ -207,20 +212,14 @@ class ReviewTable:
         return None
 
 
+def format_sentence(error: Exception) -> str:
+    """Return the message of `error` with a capital letter and a period, as the page shows it."""
+    message = str(error).removesuffix(".")
+    return f"{message[:1].upper()}{message[1:]}."
+
+
 def _get_original_cells(record: Record) -> Record:
     return {name: record[f"original_{name}"] for name in ("label", "severity") if f"original_{name}" in record}
-
-
-def _are_labels_grades(records: Iterable[Record]) -> bool:
-    pairs = {(record["original_label"], record["original_severity"]) for record in records} - {("", "")}
-    return bool(pairs) and all(label == severity for label, severity in pairs)
-
-
-def _order_grades(names: list[str]) -> list[str]:
-    try:
-        return order_grades(names)
-    except GradeOrderError:  # The page is where the user corrects such a grade.
-        return sorted(set(names))
 
 
 def _parse_number(cell: str) -> float | None:

@@ -1,36 +1,48 @@
 """Converts a run or any label table to the records of a review table, which have one layout for every source."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from plantkeras.datasets.manifest import PixelBox, Sample, format_box, has_review_columns, map_labels, replace_labels
+from plantkeras.datasets.manifest import Sample, format_box, has_review_columns, replace_labels
 from plantkeras.errors import InputError
-from plantkeras.labeling.columns import EXCLUSION_REASON, MULTILABEL_TASK, REVIEWED, SEVERITY_TASK, format_path_cell
+from plantkeras.labeling.columns import (
+    EXCLUSION_REASON,
+    MULTILABEL_TASK,
+    REVIEWED,
+    SEVERITY_TASK,
+    VERSION_COLUMN,
+    Record,
+    format_path_cell,
+)
+from plantkeras.labeling.saved_records import unescape_rows
 from plantkeras.runs import Run
-from plantkeras.sources import label_sets
 from plantkeras.sources.boxes.geometry import attach_boxes
 from plantkeras.sources.boxes.table_columns import read_boxes
 from plantkeras.sources.dispatch import read_sources
+from plantkeras.sources.label_interpretation import interpret_labels
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.class_names import resolve_class_names
-from plantkeras.sources.tables.file_formats import Row, Table, require_row_width
+from plantkeras.sources.repeated_rows import merge_repeated_rows
+from plantkeras.sources.tables.file_formats import Row, Table
 from plantkeras.sources.tables.format_detection import BOX_FORMATS, identify_format
 from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
-from plantkeras.sources.tables.reader import choose_sheet, create_resolver, has_run_split_header, read_rows
-from plantkeras.sources.tables.row_images import match_images
-from plantkeras.sources.tables.row_labels import MULTIPLE_LABELS_REASON, read_labels, read_value
-from plantkeras.sources.tables.schema_inference import Columns, find_columns, find_image_list, is_label_heading
+from plantkeras.sources.tables.reader import (
+    SourceContent,
+    choose_sheet,
+    create_resolver,
+    has_run_split_header,
+    read_rows,
+)
+from plantkeras.sources.tables.review_tables import restrict_options
+from plantkeras.sources.tables.row_images import RowImage, match_images
+from plantkeras.sources.tables.row_labels import MULTIPLE_LABELS_REASON, read_grade, read_labels
+from plantkeras.sources.tables.schema_inference import Columns, find_columns, find_image_list
 from plantkeras.utils.csv_io import read_csv, unescape_cell
 from plantkeras.utils.text import normalize_header
 
-type Record = dict[str, str]
-"""One row's unescaped cells by heading. Every record of a table has the same keys, in the same order."""
-
 _SUGGESTION_COLUMNS = ("suggested_label", "suggested_severity")
-_RESERVED_HEADINGS = ("path", "label", "task", "box", "excluded", "originallabel", "originalseverity", "reviewed")
+_RESERVED_HEADINGS = ("path", "label", "task", "box", "excluded", "original_label", "original_severity", "reviewed")
 
 
 def convert_run(run: Run) -> list[Record]:
@@ -59,6 +71,7 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
     """
     if (label_format := identify_format(path)) in BOX_FORMATS:
         raise InputError(f"{path} is in the {label_format} format, not a table. Train on it, then review the run.")
+    options = restrict_options(path, options, is_only_source=True)
     resolver = create_resolver(options, path.parent)
     if has_run_split_header(path) and not options.has_table_options:
         return _convert_own_records(read_csv(path), resolver, directory)
@@ -70,9 +83,10 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
 
     table, columns = choose_sheet(path, read_rows(path, options.sheet), parse_sheet)
     if table.has_canonical_cells:
-        return _convert_own_records(_unescape_rows(table), resolver, directory)
+        return _convert_own_records(unescape_rows(table), resolver, directory)
 
-    samples, task = _read_samples(path, table, columns, resolver, _apply_suggested_task(table, options))
+    images = match_images(table, resolver, path.stem, columns)
+    samples, task = _read_samples(path, table, columns, images, _apply_suggested_task(table, options))
     if columns.box:  # The reader attaches none to an unlabeled row.
         unboxed = [replace(sample, excluded="") for sample in samples]
         boxed, _ = attach_boxes(unboxed, read_boxes(table, columns.box))
@@ -84,9 +98,9 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
         replaced.update(table.match_columns({"task"}))
     other_headings = _name_other_columns(table, [i for i in range(width) if i not in replaced], has_grades=has_grades)
     records = []
-    for row, sample in zip(table.rows, samples, strict=True):
+    for row, sample, image in zip(table.rows, samples, images, strict=True):
         # An ambiguous or missing file keeps its cell, for the user to correct.
-        path_cell = format_path_cell(sample.path, directory) if sample.path.is_file() else row.get_cell(columns.path)
+        path_cell = row.get_cell(columns.path) if image.problem else format_path_cell(image.path, directory)
         record = {"path": path_cell, "label": sample.label}
         record |= ({"severity": sample.severity} if has_grades else {}) | ({"task": task} if task else {})
         record |= {"box": format_box(sample.box)} if columns.box else {}
@@ -94,26 +108,10 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
         record |= {name: unescape_cell(record[name]) for name in _SUGGESTION_COLUMNS if name in record}
         # Without its reason, the saved row would lose its several labels, or would stand for its whole image.
         keeps_reason = MULTIPLE_LABELS_REASON in sample.excluded or (columns.box and not sample.box)
-        record["excluded"] = sample.excluded if keeps_reason else ""
+        # A file with the row's literal path may be another row's image.
+        record["excluded"] = sample.excluded if keeps_reason else image.problem if image.path.is_file() else ""
         records.append(record)
     return _add_review_columns(records, has_grades=has_grades)
-
-
-def read_saved_records(path: Path) -> list[Record]:
-    """Return the records that `review` saved to `path`, which a spreadsheet may have saved again since.
-
-    Raises:
-        InputError: If `path` is another kind of file.
-    """
-    records = read_csv(path) if has_run_split_header(path) else []
-    if not records and (rows := read_rows(path, None).get("")):
-        table = Table(path.name, rows[0].cells, rows[1:])
-        for row in table.rows:
-            require_row_width(table, row)
-        records = _unescape_rows(table)
-    if not records or not has_review_columns(list(records[0])):
-        raise InputError(f"{path} already exists, and `plantkeras review` did not write it. Choose another --out.")
-    return records
 
 
 def _convert_own_records(records: list[Record], resolver: ImagePathResolver, directory: Path) -> list[Record]:
@@ -124,11 +122,6 @@ def _convert_own_records(records: list[Record], resolver: ImagePathResolver, dir
     if has_review_columns(list(records[0])):
         return records
     return _add_review_columns(records, has_grades="severity" in records[0])
-
-
-def _unescape_rows(table: Table) -> list[Record]:
-    headings = list(map(unescape_cell, table.header))
-    return [{name: unescape_cell(row.get_cell(i)) for i, name in enumerate(headings)} for row in table.rows]
 
 
 def _add_review_columns(records: list[Record], *, has_grades: bool) -> list[Record]:
@@ -155,40 +148,37 @@ def _apply_suggested_task(table: Table, options: SourceOptions) -> SourceOptions
 
 
 def _read_samples(
-    path: Path, table: ImageTable, columns: Columns, resolver: ImagePathResolver, options: SourceOptions
+    path: Path, table: ImageTable, columns: Columns, images: list[RowImage], options: SourceOptions
 ) -> tuple[list[Sample], str]:
     """Return a sample for each row of `table`, and the value of the column `task`."""
     has_only_grades = columns.labels == [columns.severity]
-    if all(read_labels(row, table, columns.labels) is None for row in table.rows):  # `read_sources` would reject it.
-        images = zip(table.rows, match_images(table, resolver, path.stem, columns), strict=True)
-        samples = [Sample(path=each.path, label="", severity=read_value(row, columns.severity)) for row, each in images]
+    grades = [read_grade(row, columns.severity, options.rename_grade) for row in table.rows]
+    # `read_sources` rejects a table whose labels, or whose grades, are all yet to be entered.
+    has_labels = any(read_labels(row, table, columns.labels) is not None for row in table.rows)
+    if not (any(grades) if has_only_grades else has_labels):
+        samples = [Sample(path=each.path, label="", severity=grade) for each, grade in zip(images, grades, strict=True)]
     else:
-        (content,), options = read_sources([path], options, False)
-        samples = content.manifest.samples
-        if options.is_multilabel or options.label_separator:
-            samples = label_sets.convert_to_multilabel(samples, options.label_separator)
-        samples = _join_repeated_rows(samples) if options.is_multilabel else label_sets.convert_to_multiclass(samples)
-        if not options.keep_class_ids and not has_only_grades and is_label_heading(options.label_column or "label"):
-            # Beside the name of a new class, ids would no longer match their class-name map.
-            labels = {name.strip() for sample in samples for name in sample.class_names} - {""}
-            names, _ = resolve_class_names(labels, content.class_maps)
-            samples = [map_labels(sample, names) for sample in samples]
+        options = options if any(grades) else replace(options, severity_column=None)
+        contents, options = read_sources([path], options, False)
+        samples = contents[0].manifest.samples if has_only_grades else _interpret_rows(contents, options)
     return samples, SEVERITY_TASK if has_only_grades else MULTILABEL_TASK if options.is_multilabel else ""
 
 
-def _join_repeated_rows(samples: Sequence[Sample]) -> list[Sample]:
-    """In a table with one row for each label, give each row all the labels of its image."""
-    if any(len(sample.class_names) > 1 for sample in samples):
-        return list(samples)
-    labels = defaultdict[tuple[Path, PixelBox | None], list[str]](list)
-    for sample in samples:
-        labels[sample.path, sample.box] += sample.labels or ()
-    return [replace_labels(each, labels[each.path, each.box]) if each.label else each for each in samples]
+def _interpret_rows(contents: list[SourceContent], options: SourceOptions) -> list[Sample]:
+    """Return each row of `contents` with the labels that `train` reads from it, or from all the rows of its image."""
+    manifest, join_labels = interpret_labels(contents, options, has_only_grades=False)
+    if not join_labels:
+        return manifest.samples
+    merged = {(each.path, each.box): each for each in merge_repeated_rows(manifest, join_labels=True).samples}
+    return [
+        each if each.excluded else replace_labels(each, merged[each.path, each.box].class_names)
+        for each in manifest.samples
+    ]
 
 
 def _name_other_columns(table: Table, columns: Iterable[int], *, has_grades: bool) -> dict[int, str]:
     """Return a distinct heading for each of `columns`. One that a review table reserves gets a numeric suffix."""
-    reserved = {*_RESERVED_HEADINGS, *(["severity"] if has_grades else [])}
+    reserved = set(map(normalize_header, [*_RESERVED_HEADINGS, VERSION_COLUMN, *(["severity"] if has_grades else [])]))
     headings: dict[int, str] = {}
     for column in columns:
         heading = table.header[column] if column < len(table.header) else f"column {column + 1}"

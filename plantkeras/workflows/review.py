@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -10,11 +11,14 @@ from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.labeling.app import create_app, format_train_command
+from plantkeras.labeling.columns import Record, is_multilabel
 from plantkeras.labeling.review_table import ReviewTable
-from plantkeras.labeling.table_conversion import Record, convert_run, convert_table, read_saved_records
+from plantkeras.labeling.saved_records import apply_options, merge_source, read_saved_records
+from plantkeras.labeling.table_conversion import convert_run, convert_table
 from plantkeras.runs import Run
 from plantkeras.serving.server import run_server
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.schema_inference import MissingGradeColumnError
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.text import format_count
@@ -71,12 +75,9 @@ def review(
     if output_path.suffix.lower() != ".csv":
         raise InputError(f"--out must end in .csv, not {output_path.name}.")
     with _lock_table(output_path):
-        if output_path == path and out is None:
-            records = read_saved_records(path)
-        else:
-            records = convert_run(run) if run else convert_table(path, options, output_path.parent)
-            records = _resume_review(records, output_path, source) if output_path.exists() else records
-        table = ReviewTable(records, output_path)
+        is_saved_table = output_path == path and out is None
+        records = read_saved_records(path) if is_saved_table else _read_records(run or path, options, output_path)
+        table = ReviewTable(apply_options(records, options), output_path, options)
         prepared = [sample for sample in read_run_manifest(run).samples if sample.byte_range] if run else []
         log_info(f"{_format_progress(table)} Changes are saved to {output_path}")
         with suppress_native_logs():  # The image decoders write a warning for each malformed file.
@@ -93,8 +94,8 @@ def _open_run(path: Path, options: SourceOptions) -> Run | None:
     if not (Run(path).config_file.is_file() or Run(path).plan_file.is_file()):
         problem = "is not a run directory" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Give a run or a table. `plantkeras suggest` lists images in a table.")
-    if options != SourceOptions():
-        raise InputError(f"{path} is a run, to which the options of a table do not apply. Remove them.")
+    if options != SourceOptions(task=options.task, keep_healthy=options.keep_healthy):
+        raise InputError(f"{path} is a run, to which only --task and --keep-healthy apply. Remove the other options.")
     return Run.open(path)
 
 
@@ -108,20 +109,17 @@ def _choose_output_path(path: Path, run: Run | None, sheet: str | None) -> Path:
     return path.with_name(path.stem + (f"-{sheet}" if sheet else "") + OUTPUT_SUFFIX)
 
 
-def _resume_review(records: list[Record], output_path: Path, source: PathLike) -> list[Record]:
-    """Return the records in `output_path`. Raise `InputError` unless they began as the source's `records`."""
-
-    def list_originals(rows: list[Record]) -> set[tuple[str, str, str]]:
-        return {(row["path"], row["original_label"], row.get("original_severity", "")) for row in rows}
-
-    saved = read_saved_records(output_path)
-    if missing := list_originals(records) - list_originals(saved):
-        raise InputError(
-            f"{output_path} is a review of other rows or options than {source} has now: it lacks "
-            f'{format_count(len(missing), "row")}, such as "{min(missing)[0]}". To continue that review, give '
-            f"{output_path.name} in place of {source}. To begin a new one, choose another --out."
-        )
-    return saved
+def _read_records(source: Run | Path, options: SourceOptions, output_path: Path) -> list[Record]:
+    """Return the records of `source`, with the edits of any earlier session in `output_path`."""
+    saved = read_saved_records(output_path) if output_path.exists() else []
+    if is_multilabel(saved):
+        options = replace(options, task="multilabel")
+    try:
+        records = convert_run(source) if isinstance(source, Run) else convert_table(source, options, output_path.parent)
+    except MissingGradeColumnError as error:
+        raise InputError(f"{error} To enter new grades, omit --severity-column, and press G in the page.") from None
+    name = (source.path if isinstance(source, Run) else source).name
+    return merge_source(saved, records, output_path, name) if saved else records
 
 
 @contextmanager

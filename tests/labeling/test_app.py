@@ -41,10 +41,29 @@ def test_page_of_another_table_cannot_edit(client):
     assert client.post_edit(0, ["scab"]).status_code == 409
 
 
-@pytest.mark.parametrize(("index", "labels"), [(3, ["scab"]), (-1, ["scab"]), (0, []), (0, [" "]), (0, ["a", "b"])])
-def test_invalid_edit_is_rejected(client, index, labels):
-    assert client.post_edit(index, labels).status_code == 422
+@pytest.mark.parametrize(
+    "labels", [[], [" "], ["a", "b"], ["Rust + scab"], ["Rust;mite"], ["NA"], ["\ud800"]], ids=ascii
+)
+def test_invalid_labels_are_not_saved(client, labels):
+    assert client.send_edits(client.create_edit(0, labels=labels, reviewed=True)) == ["invalid"]
     assert not client.output_path.exists()
+
+
+@pytest.mark.parametrize("grade", ["banana", "NA", "mild", "0-5", "\ud800"], ids=ascii)
+def test_invalid_grade_is_not_saved(client, grade):
+    assert client.send_edits(client.create_edit(0, severity=grade)) == ["invalid"]
+    assert not client.output_path.exists()
+
+
+def test_invalid_edit_does_not_block_the_others(client, read_saved_cells):
+    edits = [client.create_edit(index, severity=grade) for index, grade in enumerate(["banana", "3"])]
+    assert client.send_edits(edits[1] | {"row_id": "unknown"}, *edits) == ["invalid", "invalid", "saved"]
+    assert read_saved_cells("severity") == ["1", "3", "2"]
+
+
+@pytest.mark.parametrize("route", ["edits", "names"])
+def test_malformed_request_with_a_surrogate_is_a_client_error(client, route):
+    assert client.post_json(route, {"edits": "\ud800", "kind": "\ud800", "\udc00": 1}).status_code == 422
 
 
 @pytest.mark.parametrize(
@@ -54,13 +73,18 @@ def test_invalid_edit_is_rejected(client, index, labels):
         ("class", "Cercospora", "Cercospora"),
         ("class", "N/A", "denotes a missing value"),
         ("class", "a\nb", "no control character"),
+        ("class", "a\ud800", "no control character"),
+        ("class", "rust + scab", "separates the labels"),
+        ("class", "rust scab", "as several labels"),
+        ("class", "leaf rust", "leaf rust"),
         ("grade", "2.0", "2"),
         ("grade", "purple", "cannot be ordered"),
     ],
+    ids=ascii,
 )
 def test_new_name_is_normalized_or_rejected(client, kind, name, expected):
-    result = client.post(f"{client.prefix}/names", json={"kind": kind, "name": name}).json()
-    assert result == {"name": expected} or expected in result["detail"]
+    result = client.post_json("names", {"kind": kind, "name": name}).json()
+    assert result["name"] == expected if "name" in result else expected in result["detail"]
 
 
 def test_thumbnail_is_upright_and_downscaled(client, tmp_path):

@@ -59,7 +59,7 @@ def test_table_without_labels_becomes_a_source(write_table, open_review, text):
 @pytest.mark.parametrize("heading", ["plot", "tree_id"])
 def test_group_column_of_an_unlabeled_table_stays_the_group(write_table, open_review, heading):
     client = open_review(write_table(f"path,{heading}\n0.jpg,A1\n1.jpg,A1\n2.jpg,B1\n3.jpg,B2\n"))
-    assert client.table["classes"] == []
+    assert client.classes == []
     for index in range(4):
         client.save_edit(index, ["rust"])
     assert [each.group for each in build_manifest(client.output_path).samples] == ["A1", "A1", "B1", "B2"]
@@ -99,7 +99,7 @@ def test_edited_label_does_not_redirect_a_file_name(write_table, open_review, tm
 def test_one_hot_columns_and_grades_need_no_options_after_review(write_table, open_review):
     text = "path,rust,leaf miner,grade\n0.jpg,1,1,2\n1.jpg,0,0,0\n2.jpg,1,1,10\n3.jpg,1,0,1\n"
     client = open_review(write_table(text), severity_column="grade")
-    assert (client.table["classes"], client.table["grades"]) == (["leaf miner", "rust"], ["0", "1", "2", "10"])
+    assert (client.classes, client.grades) == (["leaf miner", "rust"], ["0", "1", "2", "10"])
     client.save_edit(0, [], "0")
     client.save_edit(1, ["rust", "phoma"], "3")
 
@@ -114,13 +114,13 @@ def test_one_hot_columns_and_grades_need_no_options_after_review(write_table, op
 def test_severity_column_stays_unread_without_its_option(write_table, open_review):
     client = open_review(write_table("path,label,severity\n0.jpg,rust,see notes\n1.jpg,scab,2\n"))
     client.save_edit(0, ["scab"])
-    assert client.table["grades"] is None
+    assert not client.table["has_grades"]
     assert build_manifest(client.output_path).grades == []
 
 
 def test_grades_alone_are_edited_as_classes(write_table, open_review):
     client = open_review(write_table("path,grade\n0.jpg,severe\n1.jpg,mild\n"), severity_column="grade")
-    assert client.table["classes"] == ["mild", "severe"]
+    assert client.classes == ["mild", "severe"]
     client.save_edit(0, ["moderate"])
     manifest = build_manifest(client.output_path)
     assert manifest.has_only_grades and manifest.grades == ["mild", "moderate"]
@@ -170,7 +170,7 @@ def test_review_resumes_after_a_spreadsheet_saved_the_table(write_table, open_re
     second = open_review(source.with_name(name))
     assert second.output_path == first.output_path
     assert [(row["labels"], row["reviewed"]) for row in second.table["rows"]] == [(["blight"], True), (["mite"], False)]
-    assert second.table["classes"] == ["rust", "scab", "blight", "mite"]
+    assert second.classes == ["rust", "scab", "blight", "mite"]
 
 
 def test_review_of_other_rows_is_not_resumed(write_table, open_review):
@@ -197,7 +197,7 @@ def test_failed_write_changes_nothing(write_table, open_review):
     client = open_review(write_table(TWO_ROWS))
     with mock.patch("os.fsync", side_effect=OSError(28, "No space left on device")):
         assert client.post_edit(0, ["blight"]).json() == {"detail": "No space left on device."}
-    assert client.get("/table.json").json() == client.table
+    assert client.get("/table.json").json()["rows"] == client.table["rows"]
 
 
 def test_second_review_of_one_table_is_refused(write_table):
@@ -268,3 +268,104 @@ def test_options_of_the_lab_table_do_not_apply_to_the_saved_table(write_table, o
     manifest = build_manifest([lab_table, client.output_path], SourceOptions(photos=photos, **options))
     labels = {sample.path: sample.label for sample in manifest.included_samples}
     assert labels == {photos / "0.jpg": "scab", lab_table.with_name("1.jpg"): "rust"}
+
+
+def test_row_that_train_reads_as_several_labels_is_no_class(write_table, open_review):
+    client = open_review(write_table("path,label\n0.jpg,rust\n1.jpg,scab\n2.jpg,rust scab\n3.jpg,Rust\n4.jpg,rust\n"))
+    assert client.classes == ["rust", "scab"]
+    assert "has the labels" in client.table["rows"][2]["exclusion_reason"]
+    assert client.send_edits(client.create_edit(2, labels=["rust scab"], reviewed=True)) == ["invalid"]
+
+
+@pytest.mark.parametrize(("keep_healthy", "expected"), [(False, []), (True, ["healthy"])])
+def test_healthy_is_a_label_only_where_train_keeps_it(write_table, open_review, keep_healthy, expected):
+    source = write_table("path,label\n0.jpg,healthy\n1.jpg,rust\n")
+    client = open_review(source, task="multilabel", keep_healthy=keep_healthy)
+    assert (client.table["rows"][0]["labels"], client.classes) == (expected, [*expected, "rust"])
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels-reviewed.csv"])
+def test_begun_review_gains_several_labels_and_grades(write_table, open_review, name):
+    source = write_table("path,label,grade\n0.jpg,rust,1\n1.jpg,scab,2\n2.jpg,scab,NA\n")
+    open_review(source).save_edit(0, ["mite"])
+    client = open_review(source.with_name(name), task="multilabel", severity_column="grade")
+    client.save_edit(1, ["rust", "scab"], "3")
+    expected = [(("mite",), "1"), (("rust", "scab"), "3"), (("scab",), "")]
+    assert [(each.labels, each.severity) for each in build_manifest(client.output_path).samples] == expected
+
+    resumed = open_review(source.with_name(name)).table
+    assert [(tuple(row["labels"]), row["severity"]) for row in resumed["rows"]] == expected
+    with pytest.raises(InputError, match="--task multiclass does not apply"):
+        open_review(source.with_name(name), task="multiclass")
+
+
+def test_rows_left_out_for_several_labels_return_with_the_multilabel_task(write_table, open_review):
+    source = write_table("path,rust,scab\n0.jpg,1,0\n1.jpg,0,1\n2.jpg,1,1\n3.jpg,1,0\n")
+    open_review(source, task="multiclass").save_edit(0, ["mite"])
+    client = open_review(source, task="multilabel")
+    client.save_edit(3, [])
+    assert list(read_labels(client.output_path).values()) == ["mite", "scab", "rust + scab", "none"]
+
+
+def test_run_gains_several_labels_and_grades(run, open_review):
+    open_review(run, task="multilabel").save_edit(0, ["blight", "mite"], "2")
+    before, (first, *others) = read_samples(run.split_file), build_manifest(run.reviewed_file).samples
+    assert (first.labels, first.severity) == (("blight", "mite"), "2")
+    assert [each.split for each in others] == [each.split for each in before[1:]]
+
+
+def test_empty_grade_column_can_be_filled(write_table, open_review):
+    client = open_review(write_table("path,label,grade\n0.jpg,rust,\n1.jpg,scab,\n"), severity_column="grade")
+    client.save_edit(0, ["rust"], "2")
+    assert build_manifest(client.output_path).grades == ["2"]
+
+
+def test_invalid_grade_is_shown_for_correction_but_not_offered(write_table, open_review):
+    text = "path,label,grade\n0.jpg,rust,1\n1.jpg,scab,banana\n2.jpg,scab,2\n"
+    client = open_review(write_table(text), severity_column="grade")
+    assert (client.grades, client.table["rows"][1]["severity"]) == (["1", "2"], "banana")
+    client.save_edit(1, ["rust"])
+    client.save_edit(1, ["rust"], "2")
+    assert build_manifest(client.output_path).grades == ["1", "2"]
+
+
+def test_grades_are_renamed_once(write_table, open_review):
+    options = {"severity_column": "grade", "rename_grade": {"0": "1", "1": "2"}}
+    client = open_review(write_table("path,label,grade\n0.jpg,rust,0\n1.jpg,scab,1\n"), **options)
+    client.save_edit(0, ["scab"])
+    assert build_manifest(client.output_path, SourceOptions(**options)).grades == ["1", "2"]
+
+
+def test_corrected_source_updates_only_rows_that_were_not_edited(write_table, open_review):
+    open_review(write_table(TWO_ROWS)).save_edit(0, ["blight"])
+    client = open_review(write_table("path,label\n0.jpg,mite\n1.jpg,mite\n"))
+    assert [row["labels"] for row in client.table["rows"]] == [["blight"], ["mite"]]
+
+
+def test_review_of_another_column_is_not_resumed(write_table, open_review):
+    source = write_table("path,label,expert\n0.jpg,rust,rust\n1.jpg,rust,scab\n")
+    open_review(source, label_column="expert").save_edit(0, ["blight"])
+    with pytest.raises(InputError, match="other rows or options"):
+        open_review(source)
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels-reviewed.csv"])
+def test_table_saved_without_versions_opens_whole(write_table, open_review, name):
+    source = write_table("path,label,grade\n0.jpg,healthy,0\n1.jpg,Rust;scab,2\n2.jpg,rust,-\n3.jpg,rust,1\n")
+    saved_lines = [
+        "path,label,severity,task,excluded,original_label,original_severity,reviewed",
+        "0.jpg,healthy,0,multilabel,,healthy,0,",
+        "1.jpg,NA + mite,banana,multilabel,,Rust + scab,2,yes",
+        "2.jpg,rust,-,multilabel,,rust,-,",
+        "3.jpg,,1,multilabel,excluded in review,rust,1,yes",
+    ]
+    write_table("\n".join(saved_lines), "labels-reviewed.csv")
+    client = open_review(source.with_name(name), severity_column="grade", task="multilabel")
+    assert [(row["labels"], row["severity"], row["reviewed"]) for row in client.table["rows"]] == [
+        ([], "0", False),
+        (["NA", "mite"], "banana", True),
+        (["rust"], "", False),
+        (None, "1", True),
+    ]
+    client.save_edit(1, ["mite"], "2")
+    assert read_labels(client.output_path) == {"0.jpg": "none", "1.jpg": "mite", "2.jpg": "rust"}

@@ -19,3 +19,8 @@ export function isExcluded(row) {
 export function disagreesWithModel(row) {
   return Boolean(row.labels && row.suggested) && !haveEqualLabels(row, row.suggested);
 }
+
+/** Return the values of `source` for the keys of `fields`. */
+export function pickFields(source, fields) {
+  return Object.fromEntries(Object.keys(fields).map((field) => [field, source[field]]));
+}

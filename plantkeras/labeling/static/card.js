@@ -48,6 +48,7 @@ function createSuggestion(row) {
 }
 
 function createStateBadge(row) {
+  if (row.hasConflict) return createBadge("Conflict", "error");
   if (isExcluded(row)) return createBadge("Excluded", "error");
   if (!row.reviewed) return row.exclusion_reason && createBadge("Not used", "error", row.exclusion_reason);
   if (!row.original.labels) return createBadge("Labeled", "ok");

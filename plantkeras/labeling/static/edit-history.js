@@ -1,46 +1,46 @@
-// Applies edits to the rows, with undo and redo.
+// Turns commands into edits, with undo and redo.
+
+import { pickFields } from "./annotations.js";
 
 export class EditHistory {
   undoStack = [];
   redoStack = [];
 
-  /** `onEdit(edits)` is called after `rows` has changed. An edit is `{ index, labels, severity, reviewed }`. */
-  constructor(rows, onEdit) {
-    Object.assign(this, { rows, onEdit });
+  /** `onEdit(updates)` receives `{ row, changes, previous }` for each edited row. */
+  constructor(onEdit) {
+    this.onEdit = onEdit;
   }
 
-  /** As one step, assign `getFields(row)` to each of `rows`. It returns null to skip one. Return the edit count. */
-  editRows(rows, getFields) {
-    const edits = rows.flatMap((row) => {
-      const fields = getFields(row);
-      return fields ? { ...getState(row), reviewed: true, ...fields } : [];
+  /** As one step, assign `getChanges(row)` to each of `rows`. It returns null to skip one. Return the edit count. */
+  editRows(rows, getChanges) {
+    const updates = rows.flatMap((row) => {
+      const changes = getChanges(row);
+      return changes ? { row, changes, previous: pickFields(row, changes) } : [];
     });
-    if (edits.length) {
-      this.redoStack.length = 0;
-      this.#applyEdits(edits, this.undoStack);
-    }
-    return edits.length;
+    this.addStep(updates);
+    return updates.length;
   }
 
-  /** Revert the last step, and return its rows. */
+  addStep(updates) {
+    if (!updates.length) return;
+    this.redoStack.length = 0;
+    this.#applyUpdates(updates, this.undoStack);
+  }
+
+  /** Revert the last step, and return its rows. A value that another page has changed since is a conflict. */
   undo() {
-    return this.#applyEdits(this.undoStack.pop(), this.redoStack);
+    return this.#applyUpdates(this.undoStack.pop(), this.redoStack);
   }
 
   /** Repeat the last reverted step, and return its rows. */
   redo() {
-    return this.#applyEdits(this.redoStack.pop(), this.undoStack);
+    return this.#applyUpdates(this.redoStack.pop(), this.undoStack);
   }
 
-  #applyEdits(edits, inverseStack) {
-    if (!edits) return [];
-    inverseStack.push(edits.map(({ index }) => getState(this.rows[index])));
-    const rows = edits.map((edit) => Object.assign(this.rows[edit.index], edit));
-    this.onEdit(edits);
-    return rows;
+  #applyUpdates(updates, inverseStack) {
+    if (!updates) return [];
+    inverseStack.push(updates.map(({ row, changes, previous }) => ({ row, changes: previous, previous: changes })));
+    this.onEdit(updates);
+    return updates.map(({ row }) => row);
   }
-}
-
-function getState({ index, labels, severity, reviewed }) {
-  return { index, labels, severity, reviewed };
 }

@@ -16,16 +16,22 @@ export class Filters {
   #state = getElement("state-filter");
   #class = getElement("class-filter");
   #search = getElement("search");
+  #isTyping = false;
 
   /** `onChange(rows)` receives those of `rows` that match. */
   constructor(rows, onChange) {
     Object.assign(this, { rows, onChange });
     this.#state.append(...Object.keys(STATE_FILTERS).map((name) => createElement("option", {}, name)));
     this.#class.append(createElement("option", { value: "" }, "All labels"));
-    this.#state.onchange = this.#class.onchange = () => {
-      this.applyFilters();
-      getElement("grid").focus();
-    };
+    for (const select of [this.#state, this.#class]) {
+      select.onkeydown = () => void (this.#isTyping = true);
+      select.onpointerdown = () => void (this.#isTyping = false);
+      select.onchange = () => {
+        this.applyFilters();
+        // Each typed letter may change the option. In the grid, the remaining letters would be commands.
+        if (!this.#isTyping) getElement("grid").focus();
+      };
+    }
     this.#search.oninput = () => this.applyFilters();
   }
 
@@ -40,11 +46,16 @@ export class Filters {
     this.applyFilters();
   }
 
-  applyFilters() {
+  /** Return a function that tells whether a row matches the filters now. */
+  createPredicate() {
     const [hasState, className] = [STATE_FILTERS[this.#state.value], this.#class.value];
     const query = this.#search.value.trim().toLowerCase();
     const hasClass = (row) => !className || (row.labels ?? row.suggested?.labels)?.includes(className);
-    const matches = this.rows.filter((row) => hasState(row) && hasClass(row) && row.path.toLowerCase().includes(query));
+    return (row) => hasState(row) && hasClass(row) && row.path.toLowerCase().includes(query);
+  }
+
+  applyFilters() {
+    const matches = this.rows.filter(this.createPredicate());
     getElement("match-count").textContent = `${matches.length.toLocaleString()} ${matches.length === 1 ? "image" : "images"}`;
     getElement("no-matches").hidden = matches.length > 0;
     this.onChange(matches);

@@ -15,15 +15,19 @@ export class Grid {
   columnCount = 1;
   #anchor = 0;
   #cells = new Map();
+  #width = 0;
   #cellWidth = 1;
   #cellHeight = 1;
   #viewport = getElement("grid");
   #content = getElement("cards");
 
-  constructor({ getThumbnailUrl, onSelect, onOpen }) {
-    Object.assign(this, { getThumbnailUrl, onSelect, onOpen });
+  /** `createPredicate()` returns the filters' test of a row, which an edited row may no longer pass. */
+  constructor({ getThumbnailUrl, createPredicate, onSelect, onOpen }) {
+    Object.assign(this, { getThumbnailUrl, createPredicate, onSelect, onOpen });
     this.#viewport.onscroll = () => this.#renderCells();
-    new ResizeObserver(() => this.updateLayout()).observe(this.#viewport);
+    // A banner changes only the height, and must not scroll the cards.
+    const handleResize = () => (this.#content.clientWidth === this.#width ? this.#renderCells() : this.updateLayout());
+    new ResizeObserver(handleResize).observe(this.#viewport);
   }
 
   get selectedRows() {
@@ -47,7 +51,22 @@ export class Grid {
     this.cursor = Math.max(0, Math.min(index, this.rows.length - 1));
     if (!extend) this.#anchor = this.cursor;
     const [start, end] = [Math.min(this.#anchor, this.cursor), Math.max(this.#anchor, this.cursor)];
-    this.selectIndices(this.rows.keys().drop(start).take(end - start + 1));
+    const indices = this.rows.keys().drop(start).take(end - start + 1);
+    if (start < end) this.selectMatches(indices);
+    else this.selectIndices(indices);
+  }
+
+  /** Select those of `indices` whose rows still match the filters. */
+  selectMatches(indices) {
+    const isMatch = this.createPredicate();
+    this.selectIndices(indices.filter((index) => isMatch(this.rows[index])));
+  }
+
+  /** Remove `rows` from a selection of several, most of which may be out of view. */
+  deselectRows(rows) {
+    if (this.selection.size < 2 || !rows.length) return;
+    const removed = new Set(rows);
+    for (const index of this.selection) if (removed.has(this.rows[index])) this.selection.delete(index);
   }
 
   selectIndices(indices) {
@@ -65,9 +84,9 @@ export class Grid {
   }
 
   updateLayout() {
-    const width = this.#content.clientWidth;
-    this.columnCount = Math.max(1, Math.round(width / getElement("card-size").valueAsNumber));
-    this.#cellWidth = width / this.columnCount;
+    this.#width = this.#content.clientWidth;
+    this.columnCount = Math.max(1, Math.round(this.#width / getElement("card-size").valueAsNumber));
+    this.#cellWidth = this.#width / this.columnCount;
     this.#cellHeight = Math.round(0.85 * this.#cellWidth) + CAPTION_HEIGHT;
     this.#content.style.height = `${Math.ceil(this.rows.length / this.columnCount) * this.#cellHeight}px`;
     this.#scrollToCursor();
@@ -104,7 +123,7 @@ export class Grid {
     const row = this.rows[index];
     cell.className = `cell${index === this.cursor ? " current" : ""}${isExcluded(row) ? " excluded" : ""}`;
     cell.ariaSelected = this.selection.has(index);
-    const annotation = JSON.stringify([row.labels, row.severity, row.reviewed]);
+    const annotation = JSON.stringify([row.labels, row.severity, row.reviewed, row.original, row.hasConflict]);
     if (annotation !== cell.annotation) cell.firstChild.lastChild.replaceChildren(createCaption(row));
     cell.annotation = annotation;
     Object.assign(cell.style, {

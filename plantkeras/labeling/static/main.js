@@ -1,98 +1,126 @@
 // The entry point: loads table.json, and connects the commands to their keys and buttons.
 
 import { isChanged } from "./annotations.js";
-import { requestJson } from "./api.js";
+import { describeError, requestJson } from "./api.js";
+import { showConflicts } from "./conflict-dialog.js";
 import { EditHistory } from "./edit-history.js";
+import { EditStorage } from "./edit-storage.js";
 import { Filters } from "./filters.js";
 import { Grid } from "./grid.js";
+import { bindButton, getDigit, getKeyName } from "./input.js";
+import { getToggleChanges } from "./label-toggle.js";
 import { Palette } from "./palette.js";
-import { SaveQueue } from "./save-queue.js";
-import { createElement, getElement } from "./web/dom.js";
+import { RowStore } from "./row-store.js";
+import { renderSaveStatus } from "./save-status.js";
+import { Synchronizer } from "./sync.js";
+import { getElement } from "./web/dom.js";
 import { ZoomView } from "./zoom-view.js";
 
-const SAVE_STATUSES = { saving: ["Saving…", "unfamiliar"], saved: ["Saved", "ok"], failed: ["Not saved", "error"] };
 const ZOOM_STEP = 1.5;
 
 const table = await requestJson("table.json").catch((error) => {
-  showError(`The table could not be loaded (${error.message}). Reload the page.`);
+  const textContent = `The table could not be loaded. ${describeError(error)} Then reload this page.`;
+  Object.assign(getElement("load-error"), { textContent, hidden: false });
   throw error;
 });
+const storage = await EditStorage.open(table.output_path);
 const tableUrl = `tables/${table.id}`;
 const getRowUrl = (row) => `${tableUrl}/rows/${row.index}`;
+const getThumbnailUrl = (row) => `${getRowUrl(row)}/thumbnail.jpg`;
+// With grades, a label key does not advance. Another page's first grade must not change that in this one.
+let usesGrades = table.has_grades;
 let isRenderPending = false;
+let isComplete = false;
 
-const saveQueue = new SaveQueue(`${tableUrl}/edits`, showSaveStatus);
-const editHistory = new EditHistory(table.rows, (edits) => {
-  saveQueue.add(edits);
+const store = new RowStore(table.rows, storage, (externallyChangedRows) => {
+  grid.deselectRows(externallyChangedRows);
   grid.refresh();
   scheduleRender();
 });
+const synchronizer = new Synchronizer({ url: `${tableUrl}/edits`, cursor: table.cursor, store, storage, onResponse: handleResponse });
+const editHistory = new EditHistory((updates) => {
+  store.addEdits(updates);
+  synchronizer.requestSync();
+});
 const zoomView = new ZoomView(getRowUrl);
+const filters = new Filters(table.order.map((index) => table.rows[index]), (rows) => grid.setRows(rows));
 const grid = new Grid({
-  getThumbnailUrl: (row) => `${getRowUrl(row)}/thumbnail.jpg`,
+  getThumbnailUrl,
+  createPredicate: () => filters.createPredicate(),
   onSelect: scheduleRender,
   onOpen: toggleZoom,
 });
-const filters = new Filters(table.order.map((index) => table.rows[index]), (rows) => grid.setRows(rows));
-const noneButton = createElement("button", { type: "button" }, createElement("kbd", {}, "Z"), createElement("em", {}, "None of these"));
-const classPalette = new Palette({
-  kind: "class",
-  container: getElement("classes"),
-  names: table.classes,
-  validationUrl: `${tableUrl}/names`,
-  onChoose: table.is_multilabel ? toggleLabel : setLabel,
-  extraButton: table.is_multilabel ? noneButton : null,
-});
-const gradePalette = new Palette({
-  kind: "grade",
-  container: getElement("grades"),
-  names: table.grades ?? [],
-  keyPrefix: "⇧",
-  validationUrl: `${tableUrl}/names`,
-  onChoose: setGrade,
-});
+const classPalette = createPalette("class", "classes", table.is_multilabel ? toggleLabel : setLabel);
+const gradePalette = createPalette("grade", "grades", setGrade, "⇧");
 
-/** Edit the selected rows. With `advance`, then move the cursor past them, unless none was edited. */
-function editSelection(getFields, advance = true) {
-  if (editHistory.editRows(grid.selectedRows, getFields) && advance) {
+/** `applyName(name, rows)` edits `rows`, which default to the selection. */
+function createPalette(kind, containerId, applyName, keyPrefix) {
+  const addName = async (text) => {
+    const rows = grid.selectedRows; // The selection may change before the response arrives.
+    const response = await requestJson(`${tableUrl}/names`, { kind, name: text });
+    addNames(response);
+    applyName(response.name, rows);
+  };
+  return new Palette({ kind, container: getElement(containerId), keyPrefix, onChoose: applyName, onAdd: addName });
+}
+
+function addNames({ classes, grades }) {
+  classPalette.addNames(classes);
+  gradePalette.addNames(grades);
+  filters.addClasses([...classPalette.keys.keys()]);
+}
+
+function handleResponse(response) {
+  if (response) addNames(response);
+  showSaveStatus();
+  // The server was restarted with another --task.
+  if (response && response.is_multilabel !== table.is_multilabel && !store.pending.length) location.reload();
+}
+
+/** Edit `rows`. With `advance`, then move the cursor past them, unless none was edited or they are not selected. */
+function editRows(rows, getChanges, advance = true) {
+  if (editHistory.editRows(rows, getChanges) && advance && grid.selectedRows[0] === rows[0]) {
     grid.moveCursor(grid.selection.values().reduce((first, second) => Math.max(first, second)) + 1);
   }
 }
 
-function setLabel(name) {
-  editSelection(() => ({ labels: [name] }), !table.grades);
+function setLabel(name, rows = grid.selectedRows) {
+  editRows(rows, () => ({ labels: [name], reviewed: true }), !usesGrades);
 }
 
-function toggleLabel(name) {
-  const isSet = grid.selectedRows.every((row) => row.labels?.includes(name));
-  const getOtherLabels = (row) => (row.labels ?? []).filter((label) => label !== name);
-  editSelection((row) => ({ labels: isSet ? getOtherLabels(row) : [...getOtherLabels(row), name].sort() }), false);
+function toggleLabel(name, rows = grid.selectedRows) {
+  const isAdded = !rows.every((row) => row.labels?.includes(name));
+  editRows(rows, (row) => getToggleChanges(row, name, isAdded), false);
 }
 
 function clearLabels() {
-  if (table.is_multilabel) editSelection(() => ({ labels: [] }), !table.grades);
+  if (table.is_multilabel) editRows(grid.selectedRows, () => ({ labels: [], reviewed: true }), !usesGrades);
 }
 
-function setGrade(severity) {
-  const hasLabels = grid.selectedRows.every((row) => row.labels);
-  editSelection((row) => ({ severity, reviewed: row.reviewed || Boolean(row.labels) }), hasLabels);
+function setGrade(severity, rows = grid.selectedRows) {
+  usesGrades = true;
+  editRows(rows, (row) => (row.labels ? { severity, reviewed: true } : { severity }), rows.every((row) => row.labels));
 }
 
 function acceptSuggestion() {
-  editSelection((row) => row.suggested && { labels: row.suggested.labels, severity: row.suggested.severity || row.severity });
+  editRows(grid.selectedRows, ({ suggested, severity }) => {
+    const grade = !severity && suggested?.severity ? { severity: suggested.severity } : {};
+    return suggested && { labels: suggested.labels, reviewed: true, ...grade };
+  });
 }
 
 function confirmLabel() {
-  if (grid.selectedRows.some((row) => row.labels)) editSelection((row) => row.labels && {});
+  const rows = grid.selectedRows;
+  if (rows.some((row) => row.labels)) editRows(rows, ({ labels }) => labels && { labels, reviewed: true });
   else grid.moveCursor(grid.cursor + 1);
 }
 
 function excludeImage() {
-  editSelection(() => ({ labels: null }));
+  editRows(grid.selectedRows, () => ({ labels: null, reviewed: true }));
 }
 
 function restoreOriginal() {
-  editSelection((row) => ({ ...row.original, reviewed: false }), false);
+  editRows(grid.selectedRows, (row) => ({ ...row.original, reviewed: false }), false);
 }
 
 /** Select `rows`, which undo or redo has changed. The filters are cleared if they hide any. */
@@ -129,15 +157,16 @@ function renderState() {
   }
   classPalette.update((name) => isSetOnAll((row) => row.labels?.includes(name)), counts);
   gradePalette.update((name) => isSetOnAll((row) => row.severity === name));
-  noneButton.ariaPressed = isSetOnAll((row) => row.labels?.length === 0);
-  filters.addClasses(table.classes);
+  getElement("grades").hidden = !usesGrades;
+  getElement("no-labels").ariaPressed = isSetOnAll((row) => row.labels?.length === 0);
   if (zoomView.isOpen) zoomView.showRow(grid.rows[grid.cursor], grid.rows[grid.cursor + 1]);
 
   const changedCount = table.rows.filter((row) => row.reviewed && row.original.labels && isChanged(row)).length;
   const progress = `${reviewedCount.toLocaleString()} of ${table.rows.length.toLocaleString()} reviewed`;
   getElement("progress-text").textContent = progress + (changedCount ? `, ${changedCount.toLocaleString()} changed` : "");
   Object.assign(getElement("progress"), { max: table.rows.length, value: reviewedCount });
-  getElement("completion").hidden = reviewedCount < table.rows.length;
+  isComplete = reviewedCount === table.rows.length;
+  showSaveStatus();
   getElement("selection-text").textContent =
     selected.length === 1 ? `Image ${(grid.cursor + 1).toLocaleString()}` : `${selected.length.toLocaleString()} selected`;
   getElement("accept").disabled = !selected.some((row) => row.suggested);
@@ -148,26 +177,22 @@ function renderState() {
   getElement("redo").disabled = !editHistory.redoStack.length;
 }
 
-function showSaveStatus(status, message = "") {
-  const badge = getElement("save-status");
-  [badge.textContent, badge.dataset.status] = SAVE_STATUSES[status];
-  showError(message && `The latest changes are not saved. ${message}`);
-}
-
-function showError(message) {
-  Object.assign(getElement("error"), { textContent: message, hidden: !message });
+function showSaveStatus() {
+  const { pending, conflicts } = store;
+  renderSaveStatus({ pending, conflicts, errorMessage: synchronizer.errorMessage, isDurable: storage.isDurable, isComplete });
 }
 
 const undo = () => revealRows(editHistory.undo());
 const redo = () => revealRows(editHistory.redo());
+const resolveConflicts = () => showConflicts(store, { getThumbnailUrl, applyUpdates: (updates) => editHistory.addStep(updates) });
 const showHelp = () => getElement("help").showModal();
 
 /** Return the function that `event` triggers outside a text field, or undefined. */
 function findCommand(event) {
-  const key = event.key.toLowerCase();
+  const key = getKeyName(event);
   if (event.altKey) return undefined;
   if (event.ctrlKey || event.metaKey) {
-    const selectAll = () => zoomView.isOpen || grid.selectIndices(grid.rows.keys());
+    const selectAll = () => zoomView.isOpen || grid.selectMatches(grid.rows.keys());
     return { z: event.shiftKey ? redo : undo, y: redo, a: selectAll }[key];
   }
   const lineStep = zoomView.isOpen ? 1 : grid.columnCount;
@@ -183,9 +208,8 @@ function findCommand(event) {
   }[key];
   if (step) return () => grid.moveCursor(grid.cursor + step, event.shiftKey && !zoomView.isOpen);
   if (event.repeat) return () => {}; // A held key would label images that were never seen.
-  // `code` names the physical key, so a digit works with Shift and in any keyboard layout.
-  const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
-  if (digit && event.shiftKey && table.grades) return () => gradePalette.chooseByDigit(digit);
+  const digit = getDigit(event);
+  if (digit && event.shiftKey && usesGrades) return () => gradePalette.chooseByDigit(digit);
   if (digit && (!event.shiftKey || key === digit)) return () => classPalette.chooseByDigit(digit);
   const zoomIn = () => zoomView.isOpen && zoomView.magnify(ZOOM_STEP);
   return {
@@ -197,6 +221,7 @@ function findCommand(event) {
     u: event.shiftKey ? redo : undo,
     n: () => classPalette.input.focus(),
     g: () => gradePalette.input.focus(),
+    c: () => store.conflicts.length && resolveConflicts(),
     " ": toggleZoom,
     escape: () => (zoomView.isOpen ? toggleZoom() : grid.moveCursor(grid.cursor)),
     "+": zoomIn,
@@ -208,9 +233,10 @@ function findCommand(event) {
 
 function handleKeyDown(event) {
   const { target, key } = event;
-  if (getElement("help").open) return;
+  if (document.querySelector("dialog[open]")) return;
   if (target.matches("input, select")) {
-    if (key === "Escape" || (key === "Enter" && target.id === "search")) getElement("grid").focus();
+    const returnsToGrid = key === "Escape" || (key === "Enter" && !target.form);
+    if (returnsToGrid) getElement("grid").focus();
     return;
   }
   const command = target.matches("button") && (key === "Enter" || key === " ") ? undefined : findCommand(event);
@@ -224,13 +250,14 @@ const BUTTON_COMMANDS = {
   confirm: confirmLabel,
   exclude: excludeImage,
   restore: restoreOriginal,
-  undo,
-  redo,
+  "no-labels": clearLabels,
+  "conflict-button": resolveConflicts,
   "help-button": showHelp,
   "zoom-button": toggleZoom,
 };
-for (const [id, command] of Object.entries(BUTTON_COMMANDS)) getElement(id).onclick = command;
-noneButton.onclick = clearLabels;
+for (const [id, command] of Object.entries(BUTTON_COMMANDS)) bindButton(getElement(id), command);
+getElement("undo").onclick = undo;
+getElement("redo").onclick = redo;
 getElement("card-size").oninput = () => grid.updateLayout();
 getElement("card-size").onpointerup = () => getElement("grid").focus();
 addEventListener("keydown", handleKeyDown);
@@ -241,9 +268,14 @@ document.title = `Review ${table.name}`;
 getElement("title").textContent = table.name;
 getElement("output-path").textContent = table.output_path;
 getElement("train-command").textContent = table.train_command;
-getElement("grade-section").hidden = !table.grades;
+getElement("grade-section").hidden = table.has_only_grades;
+getElement("no-labels").hidden = !table.is_multilabel;
+getElement("classes").style.setProperty("--count-width", `${table.rows.length.toLocaleString().length}ch`);
 getElement("accept").hidden = !table.rows.some((row) => row.suggested);
 document.querySelector("main").hidden = false;
+addNames(table);
+await synchronizer.adoptEdits();
 filters.applyFilters();
 grid.moveCursor(grid.rows.findIndex((row) => !row.reviewed));
 getElement("grid").focus();
+synchronizer.run();

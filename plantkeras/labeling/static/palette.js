@@ -1,113 +1,118 @@
-// The buttons of the classes or of the grades, with their digit keys and a field that finds or adds one.
+// The buttons of the classes or of the grades, and a field that finds or adds one. Buttons are only ever appended.
 
-import { ResponseError, requestJson } from "./api.js";
+import { describeError } from "./api.js";
 import { createText } from "./card.js";
+import { bindButton } from "./input.js";
 import { createElement, getElement } from "./web/dom.js";
 
-const DIGITS = [..."1234567890"];
 const MAX_BUTTON_COUNT = 200;
+const MAX_MATCH_COUNT = 8;
 
 export class Palette {
-  #counts = null;
-  #isPressed = () => false;
+  /** The digit key of each name, or "". The server assigns them. */
+  keys = new Map();
+  #buttons = new Map();
   #highlightIndex = 0;
+  #isAdding = false;
 
   /**
-   * `kind` is "class" or "grade", the prefix of the elements' ids. `names` grows as new ones are added, after a POST
-   * to `validationUrl`. `onChoose(name)` applies one. `extraButton` is listed last.
+   * `kind` is "class" or "grade", the prefix of the elements' ids. `onChoose(name)` applies a name, and
+   * `onAdd(text)` resolves once it has added and applied a new one.
    */
-  constructor({ kind, container, names, keyPrefix = "", validationUrl, onChoose, extraButton = null }) {
-    Object.assign(this, { kind, container, names, keyPrefix, validationUrl, onChoose, extraButton });
+  constructor({ kind, container, keyPrefix = "", onChoose, onAdd }) {
+    Object.assign(this, { container, keyPrefix, onChoose, onAdd });
     this.input = getElement(`${kind}-input`);
-    this.message = getElement(`${kind}-message`);
-    this.input.oninput = () => this.#resetHighlight();
+    this.matches = getElement(`${kind}-matches`);
+    this.input.oninput = () => this.#renderMatches();
     this.input.onblur = () => {
       this.input.value = "";
-      this.#resetHighlight();
+      this.#renderMatches();
     };
     this.input.onkeydown = (event) => {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (!step) return;
       event.preventDefault();
-      this.#highlightIndex = Math.max(0, Math.min(this.#highlightIndex + step, this.container.children.length - 1));
-      this.#render();
+      this.#highlightMatch(this.#highlightIndex + step);
     };
     this.input.form.onsubmit = (event) => {
       event.preventDefault();
-      this.container.querySelector(".highlighted")?.click();
+      this.matches.querySelector(".highlighted")?.click();
     };
+  }
+
+  /** Add those of the `[name, key]` pairs in `shortcuts` that are new. A key that this page has shown is never reused. */
+  addNames(shortcuts) {
+    for (const [name, key] of shortcuts) {
+      if (this.keys.has(name)) continue;
+      this.keys.set(name, key && !this.keys.values().some((usedKey) => usedKey === key) ? key : "");
+      if (this.#buttons.size === MAX_BUTTON_COUNT) continue;
+      this.#buttons.set(name, this.#createButton(name));
+      this.container.append(this.#buttons.get(name));
+    }
   }
 
   /** Choose the name whose key is `digit`, if there is one. */
   chooseByDigit(digit) {
-    const name = this.names.find((_, index) => this.#getDigit(index) === digit);
+    const [name] = this.keys.entries().find(([, key]) => key === digit) ?? [];
     if (name !== undefined) this.onChoose(name);
   }
 
-  /** Redraw the buttons. `counts` maps a name to its number of rows. */
+  /** Update the state of the buttons. `counts` maps a name to its number of rows. */
   update(isPressed, counts = null) {
-    this.#isPressed = isPressed;
-    this.#counts = counts;
-    this.#render();
+    for (const [name, button] of this.#buttons) {
+      button.ariaPressed = isPressed(name);
+      if (counts) button.dataset.count = (counts.get(name) ?? 0).toLocaleString();
+    }
   }
 
-  /** Names that are all single digits, like the grades 0 to 4, are their own keys. */
-  #getDigit(index) {
-    return this.names.every((name) => DIGITS.includes(name)) ? this.names[index] : DIGITS[index];
-  }
-
-  #resetHighlight() {
-    this.#highlightIndex = 0;
-    this.message.hidden = true;
-    this.#render();
-  }
-
-  #render() {
+  /** List the names that contain the text. The first entry, which Enter chooses, is always the text itself. */
+  #renderMatches() {
     const text = this.input.value.trim();
     const query = makeMatchKey(text);
-    const isExact = (name) => makeMatchKey(name) === query;
-    const matches = this.names.filter((name) => makeMatchKey(name).includes(query));
-    const sorted = matches.toSorted((first, second) => isExact(second) - isExact(first));
-    const buttons = sorted.slice(0, MAX_BUTTON_COUNT).map((name) => this.#createButton(name));
-    if (text && !matches.some(isExact)) {
-      buttons.push(createElement("button", { type: "button" }, createElement("kbd", {}, "+"), createText(`Add “${text}”`)));
-      buttons.at(-1).onclick = () => this.#addName(text);
-    }
-    const focusIndex = [...this.container.children].indexOf(document.activeElement);
-    this.container.replaceChildren(...buttons, ...(this.extraButton && !text ? [this.extraButton] : []));
-    this.container.children[focusIndex]?.focus();
-    if (!text) return;
-    buttons[this.#highlightIndex].classList.add("highlighted");
-    buttons[this.#highlightIndex].scrollIntoView({ block: "nearest" });
+    if (!text) return this.matches.replaceChildren();
+    const names = [...this.keys.keys()].filter((name) => makeMatchKey(name).includes(query));
+    const exactName = names.find((name) => makeMatchKey(name) === query);
+    const otherNames = names.filter((name) => name !== exactName).slice(0, MAX_MATCH_COUNT);
+    const firstButton = exactName === undefined ? this.#createAddButton(text) : this.#createButton(exactName);
+    this.matches.replaceChildren(firstButton, ...otherNames.map((name) => this.#createButton(name)));
+    this.#highlightMatch(0);
+  }
+
+  #highlightMatch(index) {
+    const buttons = this.matches.querySelectorAll("button");
+    this.#highlightIndex = Math.max(0, Math.min(index, buttons.length - 1));
+    buttons.forEach((button, other) => button.classList.toggle("highlighted", other === this.#highlightIndex));
   }
 
   #createButton(name) {
-    const digit = this.#getDigit(this.names.indexOf(name));
-    const button = createElement(
-      "button",
-      { type: "button", "aria-pressed": this.#isPressed(name) },
-      createElement("kbd", {}, digit && this.keyPrefix + digit),
-      createText(name),
-      this.#counts && createElement("span", { class: "muted" }, (this.#counts.get(name) ?? 0).toLocaleString()),
-    );
-    button.onclick = () => this.#chooseName(name);
+    const key = this.keys.get(name);
+    const button = createElement("button", { type: "button" }, createElement("kbd", {}, key && this.keyPrefix + key), createText(name));
+    bindButton(button, () => {
+      this.#closeMatches();
+      this.onChoose(name);
+    });
     return button;
   }
 
-  async #addName(text) {
-    try {
-      const { name } = await requestJson(this.validationUrl, { kind: this.kind, name: text });
-      if (!this.names.includes(name)) this.names.push(name);
-      this.#chooseName(name);
-    } catch (error) {
-      this.message.textContent = error instanceof ResponseError ? error.message : "The server is not responding.";
-      this.message.hidden = false;
-    }
+  #createAddButton(text) {
+    const button = createElement("button", { type: "button" }, createElement("kbd", {}, "+"), createText(`Add “${text}”`));
+    bindButton(button, async () => {
+      if (this.#isAdding) return;
+      this.#isAdding = true;
+      try {
+        await this.onAdd(text);
+        this.#closeMatches();
+      } catch (error) {
+        this.matches.querySelector("p")?.remove();
+        if (button.isConnected) this.matches.append(createElement("p", { role: "alert" }, describeError(error)));
+      }
+      this.#isAdding = false;
+    });
+    return button;
   }
 
-  #chooseName(name) {
+  #closeMatches() {
     if (document.activeElement === this.input) getElement("grid").focus();
-    this.onChoose(name);
   }
 }
 

@@ -42,5 +42,9 @@ def restrict_options(path: Path, options: SourceOptions, *, is_only_source: bool
         label_column=keep_existing(options.label_column),
         severity_column=options.severity_column
         and (keep_existing(options.severity_column) or ("severity" if has_grades else options.severity_column)),
+        # Its grades have been renamed once, and a chain such as 0=1, 1=2 must not shift them again.
+        rename_grade={
+            old: new for old, new in options.rename_grade.items() if old not in options.rename_grade.values()
+        },
         group_column=options.group_column if is_only_source else keep_existing(options.group_column),
     )
