@@ -1,5 +1,6 @@
 """Drives the diagnosis page in Chromium at a phone's size, for the benchmark and the tests."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,8 +60,14 @@ def wait_until_idle(page: Page) -> None:
     page.wait_for_function("() => document.querySelector('#file-input:enabled') !== null")
 
 
+def wait_for_text(page: Page, selector: str, text: str) -> None:
+    """Wait until the element at `selector` contains `text`."""
+    script = "([selector, text]) => document.querySelector(selector)?.textContent.includes(text)"
+    page.wait_for_function(script, arg=[selector, text])
+
+
 def wait_until_cached(page: Page) -> None:
-    page.get_by_text("Ready to work offline.").wait_for()
+    wait_for_text(page, "#offline-status", "Ready to work offline.")
 
 
 def diagnose_image(page: Page, image: Path) -> None:
@@ -72,5 +79,6 @@ def diagnose_image(page: Page, image: Path) -> None:
 
 def read_history(page: Page) -> list[Prediction]:
     """Return the predictions that the page has stored, oldest first."""
-    script = "import('./history-store.js').then((m) => m.listDiagnoses()).then((all) => all.map((d) => d.prediction))"
-    return [Prediction(**fields) for fields in page.evaluate(script)]
+    # As text, because geckodriver changes the last digit of a number.
+    script = "import('./history-store.js').then((store) => store.listDiagnoses()).then(JSON.stringify)"
+    return [Prediction(**diagnosis["prediction"]) for diagnosis in json.loads(page.evaluate(script))]

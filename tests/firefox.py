@@ -35,7 +35,8 @@ class FirefoxPage:
         self.driver.get(url)
 
     def reload(self):
-        self.driver.refresh()
+        # `WebDriver.refresh` would bypass the caches and the service worker.
+        self.driver.browsing_context.reload(context=self.driver.current_window_handle, wait="complete")
 
     def set_viewport_size(self, viewport_size):
         self.driver.browsing_context.set_viewport(context=self.driver.current_window_handle, viewport=viewport_size)

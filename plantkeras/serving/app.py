@@ -10,17 +10,27 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from plantkeras.inference.predictor import Predictor
 from plantkeras.predictions import Prediction
 from plantkeras.serving.prediction_queue import PredictionQueue
 from plantkeras.serving.uploads import MAX_BODY_BYTES, MAX_FORM_FILES, UploadReader
+from plantkeras.utils.files import PathLike
 from plantkeras.web.advice import AdviceEntry
-from plantkeras.web.page import CONFIG_NAME, MODEL_CARD_NAME, SERVICE_WORKER_NAME, STATIC_DIRECTORY, PageConfig
+from plantkeras.web.page import (
+    CONFIG_NAME,
+    MODEL_CARD_NAME,
+    SERVICE_WORKER_NAME,
+    STATIC_DIRECTORY,
+    create_page_config,
+    hash_content,
+)
 
 JSON_LINES = "application/jsonl"
+_REVALIDATE = {"Cache-Control": "no-cache"}
+"""Without it, a browser keeps a file for a time of its own choice, across restarts and upgrades of the server."""
 _UNREGISTER_SCRIPT = "skipWaiting(); onactivate = () => registration.unregister();"
 
 
@@ -63,15 +73,25 @@ _PREDICT_RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(predictor: Predictor, model_name: str, advice: list[AdviceEntry], model_card: Path | None) -> FastAPI:
+class _RevalidatedFiles(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers.update(_REVALIDATE)
+        return response
+
+
+def create_app(predictor: Predictor, model: PathLike, advice: list[AdviceEntry]) -> FastAPI:
     """Return the ASGI application for `predictor`.
 
     Args:
         predictor: The loaded model.
-        model_name: Identifies the model in the page's history.
+        model: The run directory or the file that it was loaded from.
         advice: The rows of the advice table.
-        model_card: The file of the model card, if there is one.
     """
+    run, model_path = predictor.run, Path(model).expanduser()
+    card = run.model_card_file.read_bytes() if run and run.model_card_file.is_file() else None
+    card_url = f"{MODEL_CARD_NAME}?v={hash_content(card)}" if card else None
+    config = create_page_config(model_path, (run.scored_file if run else model_path).read_bytes(), advice, card_url)
     upload_reader, queue = UploadReader(), PredictionQueue(predictor)
 
     @asynccontextmanager
@@ -80,9 +100,7 @@ def create_app(predictor: Predictor, model_name: str, advice: list[AdviceEntry],
             yield
 
     # FastAPI's documentation pages load scripts from a CDN.
-    app = FastAPI(
-        title="plantkeras", version=version("plantkeras"), docs_url=None, redoc_url=None, lifespan=close_queue
-    )
+    app = FastAPI(title="plantkeras", version=version("plantkeras"), docs=None, lifespan=close_queue)
 
     @app.post(
         "/predict", operation_id="predict", responses=_PREDICT_RESPONSES, openapi_extra={"requestBody": _PREDICT_BODY}
@@ -97,7 +115,7 @@ def create_app(predictor: Predictor, model_name: str, advice: list[AdviceEntry],
         return Response(
             "".join(json.dumps(prediction.as_dict()) + "\n" for prediction in predictions),
             HTTPStatus.UNPROCESSABLE_CONTENT if all(each.status == "error" for each in predictions) else HTTPStatus.OK,
-            {"X-Content-Type-Options": "nosniff"},
+            {"X-Content-Type-Options": "nosniff", "X-Config-Version": config["version"]},
             "application/json" if len(predictions) == 1 else JSON_LINES,
         )
 
@@ -112,17 +130,16 @@ def create_app(predictor: Predictor, model_name: str, advice: list[AdviceEntry],
         """Report that the model is loaded. It responds even when the queue is full."""
         return Health("ok", predictor.classes, queue.length)
 
-    @app.get(f"/{CONFIG_NAME}", include_in_schema=False, response_model=None)
-    async def get_page_config() -> PageConfig:
-        model_card_url = MODEL_CARD_NAME if model_card else None
-        return PageConfig(model_name=model_name, advice=advice, model_card=model_card_url, device=None)
+    @app.get(f"/{CONFIG_NAME}", include_in_schema=False)
+    async def get_page_config() -> Response:
+        return JSONResponse(config, headers=_REVALIDATE)
 
     @app.get(f"/{SERVICE_WORKER_NAME}", include_in_schema=False)
     async def get_service_worker() -> Response:
         """Evict an offline app that was once hosted at this address. Browsers would keep showing its model."""
         return Response(_UNREGISTER_SCRIPT, media_type="text/javascript")
 
-    if model_card:
-        app.add_route(f"/{MODEL_CARD_NAME}", lambda _: FileResponse(model_card), include_in_schema=False)
-    app.mount("/", StaticFiles(directory=STATIC_DIRECTORY, html=True))
+    if card:
+        app.add_route(f"/{MODEL_CARD_NAME}", lambda _: HTMLResponse(card, headers=_REVALIDATE), include_in_schema=False)
+    app.mount("/", _RevalidatedFiles(directory=STATIC_DIRECTORY, html=True))
     return app

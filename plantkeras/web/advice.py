@@ -6,7 +6,8 @@ from typing import TypedDict
 
 from plantkeras.errors import InputError
 from plantkeras.predictions import NO_LABELS
-from plantkeras.sources.tables.file_formats import Row, Table, read_sheets
+from plantkeras.sources.tables.file_formats import Table, read_sheets, require_row_width
+from plantkeras.sources.tables.row_labels import is_healthy_label
 from plantkeras.utils.console import log_info
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.files import PathLike
@@ -26,9 +27,10 @@ class AdviceEntry(TypedDict):
     language: str
 
 
-def read_advice(path: PathLike, classes: Sequence[str]) -> list[AdviceEntry]:
+def read_advice(path: PathLike, classes: Sequence[str], is_multilabel: bool = False) -> list[AdviceEntry]:
     """Return the rows of the table at `path` that apply to `classes`, in order, with labels spelled as in `classes`.
 
+    If `is_multilabel`, a `healthy` row that is no class serves the empty list of labels, unless `none` has a row.
     Rows of other labels, and classes without a row, are logged as warnings.
 
     Raises:
@@ -40,21 +42,26 @@ def read_advice(path: PathLike, classes: Sequence[str]) -> list[AdviceEntry]:
     labels_by_key = {make_match_key(label): label for label in known_labels}
     languages_by_key: dict[str, str] = {}
     entries: dict[tuple[str, str], AdviceEntry] = {}
+    healthy_entries: dict[tuple[str, str], AdviceEntry] = {}
     unknown_labels = []
     for row in table.rows:
-        _check_row_width(row, table)
+        require_row_width(table, row)
         cell, name, advice, language = (normalize_text(unescape_cell(row.get_cell(column))) for column in columns)
         label = cell if cell in known_labels else labels_by_key.get(make_match_key(cell))
-        if label is None:
-            unknown_labels.append(cell)
-            continue
         language = languages_by_key.setdefault(make_match_key(language), language)
-        if (label, language) in entries:
+        entry = AdviceEntry(label=label or NO_LABELS, name=name, advice=advice, language=language)
+        if label is None and is_multilabel and is_healthy_label(cell):
+            healthy_entries.setdefault((NO_LABELS, language), entry)
+        elif label is None:
+            unknown_labels.append(cell)
+        elif (label, language) in entries:
             raise InputError(
                 f'{table.name}, row {row.number}: the label "{label}" already has a row. '
                 "Remove one, or give them different values in a language column."
             )
-        entries[label, language] = AdviceEntry(label=label, name=name, advice=advice, language=language)
+        else:
+            entries[label, language] = entry
+    entries |= {key: entry for key, entry in healthy_entries.items() if key not in entries}
 
     if not entries:
         raise InputError(f"{table.name} has no row for any of the model's classes: {quote_names(classes)}.")
@@ -76,11 +83,3 @@ def _read_table(path: Path) -> Table:
             if set(map(normalize_header, row.cells)) >= {"label", "name", "advice"}:
                 return Table(path.name, row.cells, rows[index + 1 :])
     raise InputError(f"{path} has no header with the columns label, name and advice. The column language is optional.")
-
-
-def _check_row_width(row: Row, table: Table) -> None:
-    if any(map(str.strip, row.cells[len(table.header) :])):
-        raise InputError(
-            f"{table.name}, row {row.number} has {len(row.cells)} cells, and the header has {len(table.header)}. "
-            "Put quotation marks around advice that contains the separator."
-        )

@@ -1,9 +1,12 @@
-"""The directory of `export --format web`: the page, ONNX Runtime Web, the model card and a service worker."""
+"""The directory of `export --format web`: the page, ONNX Runtime Web, the model card and a service worker.
+
+The model, the runtime and the card are named by their contents, and only `app.json` links them. During an upload, a
+host therefore cannot pair one version's model with another's card or advice.
+"""
 
 import base64
 import hashlib
 import json
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +17,20 @@ from plantkeras.reports.model_card import read_model_card
 from plantkeras.runs import Run
 from plantkeras.utils.files import PathLike
 from plantkeras.web.advice import AdviceEntry, read_advice
-from plantkeras.web.onnx_runtime import SCRIPT_NAME, WASM_NAME, ensure_onnx_runtime
-from plantkeras.web.page import CONFIG_NAME, MODEL_CARD_NAME, SERVICE_WORKER_NAME, STATIC_DIRECTORY, PageConfig
+from plantkeras.web.onnx_runtime import SCRIPT_NAME, RuntimeFiles, load_onnx_runtime
+from plantkeras.web.page import (
+    CONFIG_NAME,
+    SERVICE_WORKER_NAME,
+    STATIC_DIRECTORY,
+    DeviceFiles,
+    FilePart,
+    create_page_config,
+    hash_content,
+)
 
 MODEL_NAME = "model.onnx"
-_VERIFIED_NAMES = (MODEL_NAME, WASM_NAME, CONFIG_NAME)
-"""The files that the service worker checks against their digests. A host may rewrite HTML, CSS and JavaScript."""
+MAX_PART_BYTES = 8 * 2**20
+"""Common static hosts refuse a file over 25 MiB."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class OfflineApp:
 
     run: Run
     advice: list[AdviceEntry]
-    runtime_directory: Path
+    runtime: RuntimeFiles
 
     @classmethod
     def prepare(cls, run: Run, predictor: Predictor, advice_table: PathLike | None) -> OfflineApp:
@@ -42,8 +53,10 @@ class OfflineApp:
                 f"{run.path} has a segmented view, which a browser cannot compute. "
                 "Use `plantkeras serve`, or train without that view."
             )
-        advice = read_advice(advice_table, predictor.classes) if advice_table is not None else []
-        return cls(run, advice, ensure_onnx_runtime())
+        advice = (
+            read_advice(advice_table, predictor.classes, predictor.is_multilabel) if advice_table is not None else []
+        )
+        return cls(run, advice, load_onnx_runtime())
 
     @staticmethod
     def create_directory(directory: Path) -> Path:
@@ -52,36 +65,62 @@ class OfflineApp:
         return directory / MODEL_NAME
 
     def write(self, directory: Path) -> None:
-        """Write the app into `directory`, which already holds the model."""
-        runtime_files = [self.runtime_directory / name for name in (SCRIPT_NAME, WASM_NAME)]
-        for source in [*STATIC_DIRECTORY.glob("[!.]*"), *runtime_files]:
-            shutil.copyfile(source, directory / source.name)
-        (directory / MODEL_CARD_NAME).write_text(read_model_card(self.run), encoding="utf-8")
-        config = PageConfig(
-            model_name=self.run.path.resolve().name,
-            advice=self.advice,
-            model_card=MODEL_CARD_NAME,
-            device={
-                "model": _describe_file(directory / MODEL_NAME)["url"],
-                "runtime": _describe_file(directory / WASM_NAME)["url"],
-                "byte_count": sum((directory / name).stat().st_size for name in (MODEL_NAME, WASM_NAME)),
-            },
+        """Write the app into `directory`, and replace the model that it already holds with the model's parts."""
+        model = (directory / MODEL_NAME).read_bytes()
+        (directory / MODEL_NAME).unlink()
+        card = read_model_card(self.run).encode()
+        card_name = f"model_card-{hash_content(card)}.html"
+        device = DeviceFiles(
+            model=_write_parts(directory, "model", model),
+            runtime=_write_parts(directory, "onnxruntime", self.runtime.gzipped_wasm),
         )
-        (directory / CONFIG_NAME).write_text(json.dumps(config), encoding="utf-8")
-        _write_service_worker(directory)
+        config = create_page_config(self.run.path, model, self.advice, card_name, device)
+        files = {path.name: path.read_bytes() for path in sorted(STATIC_DIRECTORY.glob("[!.]*"))}
+        files |= {SCRIPT_NAME: self.runtime.script, card_name: card, CONFIG_NAME: json.dumps(config).encode()}
+        entries = [_write_file(directory / name, content) for name, content in files.items()]
+        entries += [
+            {"url": part["url"], "integrity": f"sha256-{part['sha256']}"}
+            for part in device["model"] + device["runtime"]
+        ]
+        _write_service_worker(directory, entries)
 
 
-def _write_service_worker(directory: Path) -> None:
-    """Write the service worker with a list of the files in `directory`. If any changes, browsers install it again."""
-    files = json.dumps([_describe_file(path) for path in sorted(directory.iterdir())], indent=2)
-    version = hashlib.sha256(files.encode()).hexdigest()[:16]
+def _write_parts(directory: Path, stem: str, content: bytes) -> list[FilePart]:
+    """Write `content` as files of at most `MAX_PART_BYTES`, and describe them in order."""
+    parts = []
+    for start in range(0, len(content), MAX_PART_BYTES):
+        part = content[start : start + MAX_PART_BYTES]
+        name = f"{stem}-{hash_content(part)}.bin"  # Some hosts add Content-Encoding to .gz.
+        (directory / name).write_bytes(part)
+        parts.append(FilePart(url=name, byte_count=len(part), sha256=_encode_digest(part)))
+    return parts
+
+
+def _write_file(path: Path, content: bytes) -> dict[str, str]:
+    """Write `content`, and return the service worker's entry: a `url` that changes with it, and how to verify it.
+
+    Hosts insert scripts into HTML, so it ends with a `marker` in place of a subresource `integrity`. They recompress
+    icons, which are not verified.
+    """
+    digest = hash_content(content)
+    entry = {"url": f"{path.name}?v={digest}"}
+    if path.suffix == ".html":
+        content += f'<template id="version-{digest}"></template>\n'.encode()
+        entry["marker"] = f"version-{digest}"
+    elif path.stem != "icon":
+        entry["integrity"] = f"sha256-{_encode_digest(content)}"
+    path.write_bytes(content)
+    return entry
+
+
+def _write_service_worker(directory: Path, entries: list[dict[str, str]]) -> None:
+    """Write the service worker with the `entries` of the app's files. If any changes, browsers install it again."""
+    files = json.dumps(entries, indent=2)
     code = Path(__file__).with_name(SERVICE_WORKER_NAME).read_text(encoding="utf-8")
-    header = f'const VERSION = "{version}";\nconst FILES = {files};\n\n'
-    (directory / SERVICE_WORKER_NAME).write_text(header + code, encoding="utf-8")
+    # The closing brace makes a truncated copy a syntax error, so that it is never installed.
+    script = f'{{\nconst VERSION = "{hash_content(files.encode())}";\nconst FILES = {files};\n\n{code}}}\n'
+    (directory / SERVICE_WORKER_NAME).write_text(script, encoding="utf-8")
 
 
-def _describe_file(path: Path) -> dict[str, str]:
-    """Return a `url` for `path` that changes with its contents, and its subresource `integrity` or ""."""
-    digest = hashlib.sha256(path.read_bytes()).digest()
-    integrity = f"sha256-{base64.b64encode(digest).decode()}" if path.name in _VERIFIED_NAMES else ""
-    return {"url": f"{path.name}?v={digest.hex()[:16]}", "integrity": integrity}
+def _encode_digest(content: bytes) -> str:
+    return base64.b64encode(hashlib.sha256(content).digest()).decode()

@@ -6,29 +6,59 @@ import hashlib
 import io
 import os
 import tarfile
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from plantkeras.errors import DownloadError
-from plantkeras.utils.cache import compute_digest, ensure_cache_entry
+from plantkeras.utils.cache import compute_digest, ensure_cache_entry, lock_cache_entry
 from plantkeras.utils.console import log_info
+from plantkeras.utils.files import remove_path
 
 VERSION = "1.31.1"
 SHA512 = "5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw=="
 """The tarball's digest in base64, as `npm view onnxruntime-web@VERSION dist.integrity` prints it."""
+FILES_SHA256 = "19a6214a45e2bc1e15be7cc77238b605496d183a395082d91c3a5d39805069d4"
+"""The digest of the tarball's JavaScript module followed by its WebAssembly module."""
 DEFAULT_REGISTRY = "https://registry.npmjs.org"
 TIMEOUT_SECONDS = 60
 
-# Some hosts serve .mjs with a wrong media type, and add Content-Encoding to .gz.
-SCRIPT_NAME, WASM_NAME = "onnxruntime.js", "onnxruntime.bin"
+SCRIPT_NAME, WASM_NAME = "onnxruntime.js", "onnxruntime.bin"  # Some hosts serve .mjs with a wrong media type.
 
 
-def ensure_onnx_runtime() -> Path:
-    """Return the cache directory with `SCRIPT_NAME` and the gzipped `WASM_NAME`, downloading them if it is missing.
+class RuntimeFiles(NamedTuple):
+    """The contents of the runtime's JavaScript module, and of its WebAssembly module."""
+
+    script: bytes
+    gzipped_wasm: bytes
+
+
+def load_onnx_runtime() -> RuntimeFiles:
+    """Return the runtime from the cache. It is downloaded if it is missing there, or differs from `FILES_SHA256`.
 
     Raises:
-        DownloadError: If the download fails or its checksum differs from `SHA512`.
+        DownloadError: If the download fails or has a wrong checksum.
     """
-    return ensure_cache_entry(f"onnxruntime-web-{VERSION}-{compute_digest(SHA512)}", _extract_runtime)
+    name = f"onnxruntime-web-{VERSION}-{compute_digest(SHA512)}"
+    directory = ensure_cache_entry(name, _extract_runtime)
+    if files := _read_verified_files(directory):
+        return files
+    log_info(f"The cached copy of ONNX Runtime Web {VERSION} is corrupt.")
+    with lock_cache_entry(directory):
+        if not _read_verified_files(directory):  # Another process may have replaced it during the wait.
+            remove_path(directory)
+    if files := _read_verified_files(ensure_cache_entry(name, _extract_runtime)):
+        return files
+    raise DownloadError(f"{directory} has a wrong SHA-256 checksum after a new download. Check that disk.")
+
+
+def _read_verified_files(directory: Path) -> RuntimeFiles | None:
+    try:
+        files = RuntimeFiles((directory / SCRIPT_NAME).read_bytes(), (directory / WASM_NAME).read_bytes())
+        digest = hashlib.sha256(files.script + gzip.decompress(files.gzipped_wasm)).hexdigest()
+    except OSError, EOFError, zlib.error:
+        return None
+    return files if digest == FILES_SHA256 else None
 
 
 def _extract_runtime(directory: Path) -> None:

@@ -1,13 +1,10 @@
 """`plantkeras serve`: the diagnosis page and a JSON API, without TensorFlow."""
 
-from pathlib import Path
-
 from plantkeras.inference.predictor import Predictor
 from plantkeras.serving.app import create_app
 from plantkeras.serving.server import run_server
 from plantkeras.utils.console import suppress_native_logs
 from plantkeras.utils.files import PathLike
-from plantkeras.utils.text import make_printable
 from plantkeras.web.advice import read_advice
 
 
@@ -25,8 +22,5 @@ def serve(model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, advice:
     """
     with suppress_native_logs():
         predictor = Predictor(model)
-    entries = read_advice(advice, predictor.classes) if advice is not None else []
-    run = predictor.run
-    model_card = run.model_card_file if run and run.model_card_file.is_file() else None
-    model_name = make_printable(Path(model).expanduser().resolve().name)
-    run_server(create_app(predictor, model_name, entries, model_card), host, port)
+    entries = read_advice(advice, predictor.classes, predictor.is_multilabel) if advice is not None else []
+    run_server(create_app(predictor, model, entries), host, port)

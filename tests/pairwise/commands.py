@@ -21,7 +21,6 @@ from plantkeras.runs import Run
 from plantkeras.sources.synthetic import draw_leaf
 from plantkeras.tasks import create_task
 from plantkeras.utils.csv_io import read_csv
-from plantkeras.web.offline_app import MODEL_NAME
 from tests.serving.running_server import serve_in_thread
 
 CLASSES = ["healthy", "powdery_mildew", "rust"]
@@ -142,7 +141,10 @@ def check_export(run, format, int8, path):
     assert exit_code == 0, errors.getvalue()
     if format == "web":
         assert (path / "index.html").is_file()
-        format, path = "onnx", path / MODEL_NAME
+        parts = json.loads((path / "app.json").read_text())["device"]["model"]
+        content = b"".join((path / part["url"]).read_bytes() for part in parts)
+        format, path = "onnx", path / "joined.onnx"
+        path.write_bytes(content)
     runtime, expected = FORMATS[format].load(path, create_task(run.classes)), read_csv(run.predictions_file)
     labels = [runtime(inputs).label for inputs in read_test_inputs(run)]
     assert sum(label != row["predicted"] for label, row in zip(labels, expected, strict=True)) <= 1

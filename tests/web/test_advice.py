@@ -10,9 +10,9 @@ HEADER = "label,name,advice,language\n"
 
 @pytest.fixture
 def read_table(tmp_path):
-    def write_and_read(text, encoding="utf-8"):
+    def write_and_read(text, encoding="utf-8", classes=CLASSES, is_multilabel=False):
         (tmp_path / "advice.csv").write_text(text, encoding=encoding)
-        return [tuple(entry.values()) for entry in read_advice(tmp_path / "advice.csv", CLASSES)]
+        return [tuple(entry.values()) for entry in read_advice(tmp_path / "advice.csv", classes, is_multilabel)]
 
     return write_and_read
 
@@ -29,6 +29,14 @@ def test_advice_keeps_languages_line_breaks_and_status_rows(read_table):
 def test_advice_reads_spreadsheet_export_with_title_row(read_table):
     text = "Conseils;;\r\nAdvice;Name;Label\r\nBrûlez les feuilles;Rouille; Rust \r\n"
     assert read_table(text, "utf-16") == [("rust", "Rouille", "Brûlez les feuilles", "")]
+
+
+def test_healthy_row_serves_the_empty_list_of_labels_unless_none_has_a_row(read_table):
+    text = f"{HEADER}healthy,Healthy,,en\nhealthy,Salama,,sw\nnone,Clean,,en\n"
+    none_row = ("none", "Clean", "", "en")
+    assert read_table(text, classes=["rust"], is_multilabel=True) == [none_row, ("none", "Salama", "", "sw")]
+    assert read_table(text, classes=["rust"]) == [none_row]
+    assert [row[0] for row in read_table(text, is_multilabel=True)] == ["healthy", "healthy", "none"]
 
 
 def test_advice_reads_workbook(tmp_path):
@@ -53,7 +61,7 @@ def test_advice_warns_of_unknown_and_missing_labels(read_table, capsys):
         ("label,text\nrust,Prune\n", "no header with the columns label, name and advice"),
         (f"{HEADER}scab,Scab,Prune,en\n", 'no row for any of the model\'s classes: "healthy", "rust"'),
         (f"{HEADER}rust,A,,en\nRust,B,,en\n", 'row 3: the label "rust" already has a row'),
-        (f"{HEADER}rust,Rust,Prune, then wait,en\n", "row 2 has 5 cells"),
+        (f"{HEADER}rust,Rust,Prune, then wait,en\n", "row 2 has more cells than the header's 4"),
     ],
 )
 def test_invalid_advice_is_rejected_with_its_cause(read_table, text, message):

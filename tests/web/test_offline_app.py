@@ -9,7 +9,8 @@ import plantkeras
 from plantkeras.errors import InputError
 from plantkeras.reports.model_card import read_model_card
 from plantkeras.runs import Run
-from plantkeras.web.onnx_runtime import ensure_onnx_runtime
+from plantkeras.web.offline_app import MAX_PART_BYTES
+from plantkeras.web.onnx_runtime import load_onnx_runtime
 from tests.web.markup import MARKUP
 
 
@@ -17,13 +18,14 @@ def test_service_worker_lists_every_other_file(web_export):
     files = re.search(r"const FILES = (.*?);", (web_export.path / "service-worker.js").read_text(), re.DOTALL)[1]
     listed_names = {file["url"].partition("?")[0] for file in json.loads(files)}
     assert listed_names == {path.name for path in web_export.path.iterdir()} - {"service-worker.js"}
-    assert listed_names >= {"index.html", "manifest.json", "model.onnx", "model_card.html", "onnxruntime.bin"}
+    assert listed_names >= {"index.html", "manifest.json", "app.json", "onnxruntime.js"}
+    assert max(path.stat().st_size for path in web_export.path.iterdir()) <= MAX_PART_BYTES <= 25 * 2**20
     assert (web_export.agreement.labels, web_export.agreement.statuses) == (1, 1)
 
 
 def test_cached_runtime_needs_no_registry(web_export, monkeypatch):
     monkeypatch.setenv("npm_config_registry", "invalid")
-    assert (ensure_onnx_runtime() / "onnxruntime.js").read_bytes() == (web_export.path / "onnxruntime.js").read_bytes()
+    assert (load_onnx_runtime().script) == (web_export.path / "onnxruntime.js").read_bytes()
 
 
 def test_invalid_advice_writes_nothing(markup_run, tmp_path):
@@ -35,8 +37,8 @@ def test_invalid_advice_writes_nothing(markup_run, tmp_path):
 
 
 def test_exported_model_card_has_no_markup_or_path_from_the_data(web_export, markup_run, leaves):
-    card = (web_export.path / "model_card.html").read_text(encoding="utf-8")
-    assert card == markup_run.model_card_file.read_text(encoding="utf-8")
+    card = next(web_export.path.glob("model_card-*.html")).read_text(encoding="utf-8")
+    assert card.rpartition("<template")[0] == markup_run.model_card_file.read_text(encoding="utf-8")
     assert MARKUP not in card
     assert "&lt;b id=" in card
     assert leaves.name in card

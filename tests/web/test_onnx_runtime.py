@@ -1,8 +1,11 @@
+import shutil
+
 import pytest
 
 from benchmarks.phone_browser import host_directory
 from plantkeras.errors import DownloadError
-from plantkeras.web.onnx_runtime import VERSION, ensure_onnx_runtime
+from plantkeras.utils.files import get_cache_directory
+from plantkeras.web.onnx_runtime import SCRIPT_NAME, VERSION, WASM_NAME, load_onnx_runtime
 
 
 @pytest.mark.parametrize(("content", "message"), [(b"other bytes", "wrong SHA-512 checksum"), (None, "HTTP 404")])
@@ -14,5 +17,20 @@ def test_failed_download_names_its_cause_and_caches_nothing(tmp_path, monkeypatc
     monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path / "cache"))
     with host_directory(tmp_path / "registry") as url, pytest.raises(DownloadError, match=message):
         monkeypatch.setenv("npm_config_registry", url)
-        ensure_onnx_runtime()
+        load_onnx_runtime()
     assert not list((tmp_path / "cache").rglob("onnxruntime-web-*/"))
+
+
+@pytest.mark.parametrize("name", [SCRIPT_NAME, WASM_NAME])
+def test_truncated_cached_runtime_is_replaced(tmp_path, monkeypatch, name):
+    expected = load_onnx_runtime()
+    (entry,) = get_cache_directory("sources").glob("onnxruntime-web-*")
+    monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path))
+    path = shutil.copytree(entry, get_cache_directory("sources") / entry.name) / name
+    path.write_bytes(path.read_bytes()[:-1000])
+    monkeypatch.setattr(
+        "plantkeras.web.onnx_runtime._extract_runtime",
+        lambda target: shutil.copytree(entry, target, dirs_exist_ok=True),
+    )
+    assert load_onnx_runtime() == expected
+    assert path.read_bytes() == (entry / name).read_bytes()

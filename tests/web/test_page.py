@@ -1,4 +1,4 @@
-"""The page in Chromium."""
+"""The page in Chromium, with trained models."""
 
 import csv
 import io
@@ -7,54 +7,15 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
 import plantkeras
 from benchmarks.phone_browser import diagnose_image, host_directory, read_history, wait_until_cached, wait_until_idle
-from plantkeras.images.codec import decode_image
-from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.sources import get_sample_trial
-from plantkeras.web.offline_app import OfflineApp
-from plantkeras.web.page import STATIC_DIRECTORY
+from plantkeras.web.offline_app import MODEL_NAME, OfflineApp
 from tests.serving.running_server import serve_in_thread
 from tests.web.markup import MARKUP
-
-PREPROCESS = """async ([name, height, width]) => {
-  const { decodeImage, preprocessImage } = await import("./preprocessing.js");
-  const bitmap = await decodeImage(await (await fetch(name)).blob());
-  return preprocessImage(bitmap, height, width).join();
-}"""
-
-
-def save_image(pixels, path, orientation=1):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
-    Image.fromarray(pixels).save(path, exif=exif)
-    return path
-
-
-def test_preprocessing_matches_opencv(page, tmp_path):
-    cases = [  # File name, stored shape, EXIF orientation, model height and width.
-        ("downscaled.png", (101, 157, 3), 1, (24, 32)),
-        ("upscaled.png", (11, 19, 3), 1, (24, 32)),
-        ("upscaled-and-downscaled.png", (13, 90, 3), 1, (24, 32)),
-        ("portrait.png", (157, 101, 3), 1, (24, 32)),
-        ("portrait-for-square-model.png", (157, 101, 3), 1, (32, 32)),
-        ("transparent.png", (50, 70, 4), 1, (24, 32)),
-        ("several-strips.jpg", (1200, 2000, 3), 1, (304, 320)),
-        ("halved.jpg", (1152, 1920, 3), 6, (48, 64)),  # No output pixel cuts a 2 × 2 block.
-        *((f"exif-{orientation}.jpg", (60, 90, 3), orientation, (24, 32)) for orientation in range(2, 9)),
-    ]
-    shutil.copy(STATIC_DIRECTORY / "preprocessing.js", tmp_path)
-    rng = np.random.default_rng(0)
-    with host_directory(tmp_path) as url:
-        page.goto(url)
-        for name, shape, orientation, (height, width) in cases:
-            path = save_image(rng.integers(256, size=shape, dtype=np.uint8), tmp_path / name, orientation)
-            # Decoded at full size: `predict` may decode a large JPEG at a reduced one.
-            expected = Preprocessor((height, width), ["photo"])(decode_image(path.read_bytes())).inputs["photo"]
-            actual = np.array(page.evaluate(PREPROCESS, [name, height, width]).split(","), int)
-            assert abs(actual - expected.ravel()).max() <= 1, name
+from tests.web.test_preprocessing import save_image
 
 
 def test_app_matches_predict_offline_and_updates(page, web_export, markup_run, leaves, tmp_path):
@@ -70,7 +31,7 @@ def test_app_matches_predict_offline_and_updates(page, web_export, markup_run, l
         assert {error["errorId"] for error in installability["installabilityErrors"]} <= {"in-incognito"}
         old_cache_names = page.evaluate("caches.keys()")
 
-        (directory / "service-worker.js").unlink()
+        shutil.copy(markup_run.scored_file, directory / MODEL_NAME)
         OfflineApp.prepare(markup_run, plantkeras.load(markup_run), None).write(directory)
         page.evaluate("dispatchEvent(new Event('online'))")
         page.locator("#language").wait_for(state="hidden")  # The new export has no advice table.
@@ -84,7 +45,7 @@ def test_app_matches_predict_offline_and_updates(page, web_export, markup_run, l
         diagnose_image(page, image)
     for actual, expected in zip(read_history(page), markup_run.predict(images), strict=True):
         assert (actual.label, actual.status) == (expected.label, expected.status)
-        assert actual.probabilities == pytest.approx(expected.probabilities, abs=0.02)
+        assert actual.probabilities == pytest.approx(expected.probabilities, abs=1e-3)
     diagnose_image(page, directory / "app.json")
     assert "not an image that this browser can read" in page.inner_text("#result")
     page.get_by_role("button", name="About this model").click()
@@ -118,9 +79,9 @@ def test_page_shows_each_status_and_keeps_markup_as_text(page, markup_run, advic
     with serve_in_thread(markup_run, advice_table) as client:
         page.goto(str(client.base_url))
         card_text = show_status("ok")
-        assert all(text in card_text for text in (f"Rust {MARKUP}", "60%", f"Prune {MARKUP}", image.name))
+        assert all(text in card_text for text in (f"Rust {MARKUP}", "60.0%", f"Prune {MARKUP}", image.name))
         assert "What to do next" in show_status("uncertain")
-        assert [text.split()[-1] for text in page.locator(".candidate").all_inner_texts()] == ["60%", "39%"]
+        assert [text.split()[-1] for text in page.locator(".candidate").all_inner_texts()] == ["60.0%", "39.0%"]
         card_text = show_status("unfamiliar")
         assert not any(text in card_text for text in ("Rust", "healthy", "%"))
 
@@ -128,6 +89,7 @@ def test_page_shows_each_status_and_keeps_markup_as_text(page, markup_run, advic
         assert page.inner_text("#result h2 [lang=sw]") == "Haijulikani"
         page.reload()
         wait_until_idle(page)
+        assert page.locator("#safari-notice").is_hidden()
         with page.expect_download() as download:
             page.get_by_role("button", name="Export CSV").click()
         rows = list(csv.DictReader(io.StringIO(download.value.path().read_text(encoding="utf-8-sig"))))

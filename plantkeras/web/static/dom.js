@@ -19,10 +19,14 @@ export function createImage(blob, attributes) {
   return image;
 }
 
-/** Format `fraction` as a whole percentage, which never reads as impossible or certain. */
-export function formatPercent(fraction) {
-  if (fraction < 0.01) return "<1%";
-  return fraction > 0.99 ? ">99%" : `${Math.round(100 * fraction)}%`;
+/** Format `percent` to one decimal as `predict` does. `toFixed` alone rounds exact ties up, and Python to even. */
+export function formatPercent(percent) {
+  return `${((4 * percent) % 2 === 1 ? Math.round(5 * percent) / 5 : percent).toFixed(1)}%`;
+}
+
+/** Format `probability` as a percentage that never reads as impossible or certain. */
+export function formatProbability(probability) {
+  return probability < 0.001 ? "<0.1%" : formatPercent(100 * Math.min(probability, 0.999));
 }
 
 export function formatTime(time) {

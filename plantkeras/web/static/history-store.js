@@ -45,14 +45,15 @@ function formatCell(value) {
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** Return `diagnoses` as CSV. `getName` gives a prediction's display name. An unfamiliar image has only a status. */
+/** Return `diagnoses` as CSV. `getName` gives a diagnosis's display name. An unfamiliar image has only a status. */
 export function formatCsv(diagnoses, getName) {
   const optional = OPTIONAL_COLUMNS.filter((key) => diagnoses.some(({ prediction }) => key in prediction));
-  const rows = diagnoses.map(({ time, model, prediction }) => {
+  const rows = diagnoses.map((diagnosis) => {
+    const { time, model, model_id: modelId, prediction } = diagnosis;
     const answer = prediction.status === "unfamiliar" ? {} : prediction;
-    const cells = [answer.label, answer.label && getName(answer), answer.confidence, prediction.status, model];
-    return [new Date(time).toISOString(), prediction.path, ...cells, ...optional.map((key) => answer[key])];
+    const cells = [answer.label, answer.label && getName(diagnosis), answer.confidence, prediction.status, model];
+    return [new Date(time).toISOString(), prediction.path, ...cells, ...optional.map((key) => answer[key]), modelId];
   });
-  const header = ["time", "path", "label", "name", "confidence", "status", "model", ...optional];
+  const header = ["time", "path", "label", "name", "confidence", "status", "model", ...optional, "model_id"];
   return [header, ...rows].map((row) => `${row.map(formatCell).join(",")}\n`).join("");
 }

@@ -1,40 +1,42 @@
 // The entry point: loads app.json and the model, and connects the controls.
 
-import { Advice, formatLanguage } from "./advice.js";
+import { Advice } from "./advice.js";
+import { loadDeviceModel } from "./device-model.js";
+import { createDiagnosis, formatModel } from "./diagnosis.js";
 import { createElement, getElement } from "./dom.js";
+import { Failure } from "./failure.js";
 import { addDiagnosis } from "./history-store.js";
 import { HistoryView } from "./history-view.js";
-import { enableInstallButton, enableOfflineUse, watchForUpdates } from "./installation.js";
+import { requestJson } from "./http.js";
+import { enableInstallation, enableOfflineUse, onResume, watchForUpdates } from "./installation.js";
+import { formatLanguage, matchLanguages } from "./languages.js";
 import { renderResult } from "./result-view.js";
+import { predictOnServer } from "./server-model.js";
 
 const LANGUAGE_KEY = "plantkeras language";
 const IMAGE_SOURCES = ["camera", "file"];
+const DEFAULT_NEXT_STEP = "Close other apps and tabs to free memory, then reload the page. If this goes on, update the browser.";
 
-let config, advice, historyView, worker, shownDiagnosis;
+let config, predictOnDevice, shownDiagnosis;
+let language = getLocalStorage()?.getItem(LANGUAGE_KEY) ?? undefined;
 let hasUserInteracted = false;
 
-/** Send `request` to the inference worker, and return its result. Only one request may be pending. */
-function callWorker(request) {
-  return new Promise((resolve, reject) => {
-    worker.onerror = (event) => reject(new Error(event.message ?? "a script failed to load"));
-    worker.onmessage = ({ data }) => {
-      if ("loadedBytes" in data) showDownloadProgress(data.loadedBytes);
-      else if ("error" in data) reject(new Error(data.error));
-      else resolve(data.result);
-    };
-    worker.postMessage(request);
-  });
-}
+const getAdvice = (diagnosis) => new Advice(diagnosis.advice ?? [], language);
+const historyView = new HistoryView({
+  getAdvice,
+  onSelect: showDiagnosis,
+  onClear() {
+    showDiagnosis(null);
+    getElement("camera-button").focus();
+  },
+});
 
-function showDownloadProgress(loadedBytes) {
-  Object.assign(getElement("progress"), { max: config.device.byte_count, value: loadedBytes });
-}
-
-/** Announce `text`. While `isBusy`, a progress bar shows and no image can be chosen. */
-function setActivity(text, isBusy) {
+/** Announce `text`. While `isBusy`, a progress bar shows and no image can be chosen. `onCancel` adds a button. */
+function setActivity(text, isBusy, onCancel = null) {
   getElement("activity-text").textContent = text;
   getElement("progress").hidden = !isBusy;
   getElement("progress").removeAttribute("value");
+  Object.assign(getElement("cancel"), { hidden: !onCancel, onclick: onCancel });
   for (const source of IMAGE_SOURCES) {
     getElement(`${source}-button`).disabled = getElement(`${source}-input`).disabled = isBusy;
   }
@@ -47,29 +49,51 @@ function showDiagnosis(diagnosis) {
   getElement("introduction").hidden = Boolean(diagnosis);
   card.hidden = !diagnosis;
   if (!diagnosis) return;
-  renderResult(card, diagnosis, advice);
+  renderResult(card, diagnosis, getAdvice(diagnosis));
   card.querySelector("h2").focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-function showError(reason, path) {
-  showDiagnosis({ time: Date.now(), prediction: { path, status: "error", reason } });
+/** Show `error` and its next step. Without a `file`, the page has failed to start, and only a reload can retry. */
+function showFailure(error, file) {
+  const { message, nextStep, action } = error.nextStep ? error : new Failure(`the page failed: ${error.message}`, DEFAULT_NEXT_STEP, "reload");
+  const retry = { text: "Try again", run: file ? () => diagnoseImage(file) : () => location.reload() };
+  const actions = { retry, reload: { text: "Reload the page", run: () => location.reload() } };
+  const prediction = { path: file?.name, status: "error", reason: message };
+  showDiagnosis({ ...(file ? createDiagnosis(config, prediction) : { prediction }), nextStep, action: actions[action] });
+}
+
+/** Return the diagnosis of `file` by the server, which may have restarted with another model since the page loaded. */
+async function diagnoseOnServer(file, controller) {
+  const { prediction, preview, configVersion } = await predictOnServer(file, controller);
+  if (configVersion !== config.version) await loadConfig(controller);
+  if (configVersion && configVersion !== config.version) {
+    throw new Failure("the server changed its model during the check", "Try again.", "retry");
+  }
+  return createDiagnosis(config, prediction, preview);
+}
+
+async function diagnoseOnDevice(file) {
+  const { prediction, preview } = await predictOnDevice(file);
+  return createDiagnosis(config, prediction, preview);
 }
 
 async function diagnoseImage(file) {
+  const controller = new AbortController();
+  const cancelRequest = () => controller.abort(new Failure("the check was canceled", "Try again, or choose another image.", "retry"));
   hasUserInteracted = true;
-  setActivity("Checking the image…", true);
+  setActivity("Checking the image…", true, config.device ? null : cancelRequest);
   getElement("result").hidden = true;
   let warning = "";
   try {
-    const diagnosis = { time: Date.now(), model: config.model_name, ...(await callWorker({ file })) };
+    const diagnosis = await (config.device ? diagnoseOnDevice(file) : diagnoseOnServer(file, controller));
     showDiagnosis(diagnosis);
     await addDiagnosis(diagnosis).catch(() => {
-      warning = "This result could not be saved to the history. The storage is full or blocked.";
+      warning = "This result could not be saved to the history. Free some storage, or leave the private window.";
     });
     await historyView.render();
   } catch (error) {
-    showError(error.message, file.name);
+    showFailure(error, file);
   }
   setActivity(warning, false);
 }
@@ -78,9 +102,10 @@ function connectImageInputs() {
   for (const source of IMAGE_SOURCES) {
     const input = getElement(`${source}-input`);
     getElement(`${source}-button`).onclick = () => input.click();
-    input.onchange = async () => {
-      if (input.files.length) await diagnoseImage(input.files[0]);
+    input.onchange = () => {
+      const [file] = input.files;
       input.value = ""; // So that choosing the same file again fires the event.
+      if (file) diagnoseImage(file);
     };
   }
 }
@@ -94,27 +119,49 @@ function getLocalStorage() {
   }
 }
 
-function connectLanguageSelector() {
+/** Offer the languages of `config`, and select the user's choice, or else the browser's, or else the first. */
+function updateLanguageSelector() {
+  const languages = [...new Set(config.advice.map((entry) => entry.language))];
+  if (!languages.includes(language)) [language] = [...matchLanguages(languages, navigator.languages), ...languages];
   const selector = getElement("language");
-  selector.append(...advice.languages.map((value) => createElement("option", { value }, formatLanguage(value))));
-  selector.value = advice.language;
-  selector.hidden = advice.languages.length < 2;
-  selector.onchange = () => {
-    advice.language = selector.value;
-    if (shownDiagnosis) renderResult(getElement("result"), shownDiagnosis, advice);
-    historyView.render();
-    getLocalStorage()?.setItem(LANGUAGE_KEY, advice.language);
-  };
+  selector.replaceChildren(...languages.map((value) => createElement("option", { value }, formatLanguage(value))));
+  Object.assign(selector, { value: language, hidden: languages.length < 2 });
 }
 
-function connectModelCard() {
-  const dialog = getElement("model-card");
+function changeLanguage({ target }) {
+  language = target.value;
+  if (shownDiagnosis) renderResult(getElement("result"), shownDiagnosis, getAdvice(shownDiagnosis));
+  historyView.render();
+  getLocalStorage()?.setItem(LANGUAGE_KEY, language);
+}
+
+/** Load app.json, and show its model's name and languages. */
+async function loadConfig(controller) {
+  const { content } = await requestJson("app.json", "model_name", { cache: "no-cache", controller });
+  if (config && content.version === config.version) return;
+  config = content;
+  getElement("model-name").textContent = `Model: ${formatModel(config.model_name, config.model_id)}`;
+  getElement("privacy").textContent = config.device
+    ? "Images never leave this device."
+    : "Images are sent to this server, which does not store them.";
   getElement("model-card-button").hidden = !config.model_card;
-  getElement("model-card-button").onclick = () => {
-    dialog.querySelector("iframe").src ||= config.model_card;
-    dialog.showModal();
-  };
-  getElement("model-card-close").onclick = () => dialog.close();
+  updateLanguageSelector();
+}
+
+/** Follow a server to its present model. The next image reports any failure. */
+async function refreshConfig() {
+  if (config && !config.device) await loadConfig().catch(() => {});
+}
+
+async function showModelCard() {
+  const dialog = getElement("model-card");
+  // A new frame, because a new `src` would add an entry to the browser's history.
+  const replaceFrame = (attributes) => dialog.querySelector("iframe").replaceWith(createElement("iframe", { title: "Model card", ...attributes }));
+  replaceFrame({});
+  dialog.showModal();
+  await refreshConfig();
+  if (config.model_card) replaceFrame({ src: config.model_card });
+  else dialog.close();
 }
 
 /** Switch to the new export at once, unless that would interrupt the user. */
@@ -124,38 +171,27 @@ function applyUpdate() {
 }
 
 async function startApp() {
-  const response = await fetch("app.json", { cache: "no-cache" });
-  if (!response.ok) throw new Error(`app.json returned HTTP ${response.status}`);
-  config = await response.json();
-  advice = new Advice(config.advice, getLocalStorage()?.getItem(LANGUAGE_KEY));
-  historyView = new HistoryView(advice, {
-    onSelect: showDiagnosis,
-    onClear() {
-      showDiagnosis(null);
-      getElement("camera-button").focus();
-    },
-  });
-  getElement("privacy").textContent = config.device
-    ? "Images never leave this device."
-    : "Images are sent to this server, which does not store them.";
-  connectLanguageSelector();
-  connectModelCard();
-  connectImageInputs();
-  historyView.render();
-
-  setActivity("Loading the model…", true);
-  worker = new Worker("inference-worker.js", { type: "module" });
-  await callWorker({ config });
-  setActivity("", false);
-  if (config.device) enableOfflineUse(); // After the model's download, which the HTTP cache then spares it.
+  try {
+    await loadConfig().finally(() => historyView.render());
+    if (config.device) {
+      setActivity("Loading the model…", true);
+      predictOnDevice = await loadDeviceModel(config.device, (fraction) => (getElement("progress").value = fraction));
+      enableOfflineUse(); // After the model's download, which the HTTP cache then spares it.
+    }
+    setActivity("", false);
+  } catch (error) {
+    getElement("activity").hidden = true;
+    showFailure(error);
+  }
 }
 
 addEventListener("click", () => (hasUserInteracted = true));
 getElement("reload").onclick = () => location.reload();
-enableInstallButton();
+getElement("language").onchange = changeLanguage;
+getElement("model-card-button").onclick = showModelCard;
+getElement("model-card-close").onclick = () => getElement("model-card").close();
+connectImageInputs();
+enableInstallation();
 watchForUpdates(applyUpdate);
-startApp().catch((error) => {
-  advice ??= new Advice([]);
-  getElement("activity").hidden = true;
-  showError(`the model could not be loaded (${error.message}). Check the connection, then reload the page`);
-});
+onResume(refreshConfig);
+startApp();

@@ -1,19 +1,17 @@
-// The result card. A diagnosis is {time, model, preview, prediction}, and `prediction` is as `predict --json` prints it.
+// The result card. It shows a diagnosis, or a failure: a diagnosis with the status `error`, a `nextStep` and an `action`.
 
-import { createElement, createImage, formatPercent, formatTime } from "./dom.js";
-
-const MAX_CANDIDATES = 3;
-const MIN_CANDIDATE_PROBABILITY = 0.02;
+import { formatModel, hasOnlyGrades, listCandidates } from "./diagnosis.js";
+import { createElement, createImage, formatPercent, formatProbability, formatTime } from "./dom.js";
 
 const STATUS_TEXTS = {
   ok: { badge: "Confident" },
   uncertain: {
     badge: "Uncertain",
     heading: "No clear answer",
-    explanation: "The model is not confident enough to choose. These are the most likely.",
+    explanation: "The model is not confident enough to rely on.",
     steps: [
       "Photograph the clearest symptoms again, close up and in even daylight.",
-      "Try two or three other leaves, and see whether one candidate keeps coming first.",
+      "Try two or three other leaves, and see whether the answer stays the same.",
       "Show the plant to an adviser before you treat it.",
     ],
   },
@@ -34,10 +32,11 @@ const STATUS_TEXTS = {
 const SECTIONS = [
   createPreview,
   createSummary,
-  createSeverity,
-  createPercentDiseased,
+  createBestGuess,
   createCandidates,
+  createMeasurements,
   createNextSteps,
+  createActionButton,
   createCaption,
 ];
 
@@ -54,11 +53,15 @@ export function createTitle(prediction, advice) {
 }
 
 /** Return the display name of each predicted label, as one element. */
-export function createLabelNames({ label, labels = [label], severity, percent_diseased: percent }, advice) {
-  if (label === null) return createElement("span", {}, `${percent.toFixed(1)}% diseased`);
+export function createLabelNames(prediction, advice) {
+  const { label, labels = [label], percent_diseased: percent } = prediction;
+  if (label === null) return createElement("span", {}, `${formatPercent(percent)} diseased`);
   if (!labels.length) return advice.createName(label, "No disease found");
-  if (severity === label) return advice.createName(label, `Severity ${severity}`);
-  return createElement("span", {}, ...labels.flatMap((each) => [" + ", advice.createName(each)]).slice(1));
+  return createElement("span", {}, ...labels.flatMap((each) => [" + ", createLabelName(each, prediction, advice)]).slice(1));
+}
+
+function createLabelName(label, prediction, advice) {
+  return advice.createName(label, hasOnlyGrades(prediction) ? `Severity ${label}` : undefined);
 }
 
 function createPreview({ preview }) {
@@ -68,7 +71,7 @@ function createPreview({ preview }) {
 function createSummary({ prediction }, advice) {
   const { status, confidence, reason } = prediction;
   const { badge, explanation } = STATUS_TEXTS[status];
-  const okText = confidence === null ? "Measured" : `${badge}: ${formatPercent(confidence)}`;
+  const okText = confidence === null ? "Measured" : `${badge}: ${formatProbability(confidence)}`;
   const badgeText = status === "ok" ? okText : badge;
   return createElement(
     "div",
@@ -80,53 +83,78 @@ function createSummary({ prediction }, advice) {
   );
 }
 
-function createSeverity({ prediction: { status, label, severity, severity_probabilities: probabilities } }) {
-  if (!severity || severity === label || status === "unfamiliar") return null;
-  const probability = createElement("span", { class: "muted" }, `(${formatPercent(probabilities[severity])} likely)`);
-  return createElement("p", { class: "severity" }, "Severity: ", createElement("strong", { dir: "auto" }, severity), " ", probability);
-}
-
-function createPercentDiseased({ preview, prediction: { status, label, percent_diseased: percent } }) {
-  if (percent === undefined || status === "unfamiliar") return null;
-  const value = label === null ? [] : ["Diseased area: ", createElement("strong", {}, `${percent.toFixed(1)}%`), " "];
-  const legend = preview && createElement("span", { class: "muted" }, "Lesions are shown in magenta.");
-  return createElement("p", { class: "percent-diseased" }, ...value, legend);
-}
-
-function createCandidates({ prediction }, advice) {
+function createBestGuess({ prediction }, advice) {
   if (prediction.status !== "uncertain") return null;
-  const candidates = Object.entries(prediction.probabilities)
-    .sort(([, first], [, second]) => second - first)
-    .filter(([, probability], rank) => rank < 2 || probability >= MIN_CANDIDATE_PROBABILITY)
-    .slice(0, MAX_CANDIDATES);
-  const items = candidates.map(([label, probability]) => createCandidate(label, probability, advice));
-  return createElement("ol", { class: "candidates", role: "list", "aria-label": "Candidates" }, ...items);
+  return createFinding("best-guess", "Best guess", createLabelNames(prediction, advice), prediction.confidence);
 }
 
-function createCandidate(label, probability, advice) {
+function createFinding(className, heading, value, probability) {
+  const likelihood = probability && createElement("span", { class: "muted" }, ` (${formatProbability(probability)} likely)`);
+  return createElement("p", { class: className }, `${heading}: `, createElement("strong", { dir: "auto" }, value), likelihood);
+}
+
+/** Return the grade and the diseased area. Beside labels, the status and the confidence do not cover them. */
+function createMeasurements({ preview, prediction }) {
+  const { status, label, severity, severity_probabilities: probabilities, percent_diseased: percent } = prediction;
+  if (status === "unfamiliar") return null;
+  const hasGrade = severity !== undefined && !hasOnlyGrades(prediction);
+  const hasArea = percent !== undefined && label !== null;
+  const uncovered = [hasGrade && "the severity", hasArea && "the diseased area"].filter(Boolean).join(" or ");
+  const covered = hasOnlyGrades(prediction) ? "the severity" : "the diagnosis";
+  const content = [
+    hasGrade && createFinding("severity", "Severity", severity, probabilities[severity]),
+    hasArea && createFinding("percent-diseased", "Diseased area", formatPercent(percent)),
+    uncovered && createElement("p", { class: "muted" }, `“${STATUS_TEXTS[status].badge}” is about ${covered} only, not ${uncovered}.`),
+    percent !== undefined && preview && createElement("p", { class: "muted" }, "Lesions are shown in magenta."),
+  ];
+  return content.some(Boolean) && createElement("div", {}, ...content);
+}
+
+/** Return the probabilities of the likeliest labels: rivals from a model with one label, independent from any other. */
+function createCandidates({ prediction }, advice) {
+  const items = listCandidates(prediction).map((label) => createCandidate(label, prediction, advice));
+  return items.length && createElement(
+    "div",
+    {},
+    createElement("h3", {}, prediction.labels ? "Each disease, judged separately" : "It may be one of these"),
+    createElement("ul", { class: "candidates", role: "list" }, ...items),
+  );
+}
+
+function createCandidate(label, prediction, advice) {
+  const probability = prediction.probabilities[label];
   const fill = createElement("div", {});
   fill.style.width = `${100 * probability}%`;
-  const percent = createElement("span", {}, formatPercent(probability));
+  const decision = prediction.labels && (prediction.labels.includes(label) ? "found, " : "not found, ");
+  const percent = createElement("span", {}, decision && createElement("span", { class: "muted" }, decision), formatProbability(probability));
   const adviceText = advice.createAdvice(label);
-  const summary = createElement("summary", {}, "If it is ", advice.createName(label));
+  const summary = createElement("summary", {}, prediction.labels ? "If it has " : "If it is ", createLabelName(label, prediction, advice));
   return createElement(
     "li",
     {},
-    createElement("p", { class: "candidate" }, advice.createName(label), " ", percent),
+    createElement("p", { class: "candidate" }, createLabelName(label, prediction, advice), " ", percent),
     createElement("div", { class: "bar", "aria-hidden": true }, fill),
     adviceText && createElement("details", {}, summary, adviceText),
   );
 }
 
-function createNextSteps({ prediction: { status, label, labels } }, advice) {
+function createNextSteps({ nextStep, prediction: { status, label, labels } }, advice) {
   const keys = status !== "ok" ? [status] : labels?.length ? labels : [label];
-  const content = keys.map((key) => advice.createAdvice(key)).filter(Boolean);
+  const content = nextStep ? [createElement("p", { class: "next-step" }, nextStep)] : keys.flatMap((key) => {
+    const text = advice.createAdvice(key);
+    return text ? [keys.length > 1 && createElement("strong", {}, advice.createName(key)), text] : [];
+  });
   const steps = STATUS_TEXTS[status].steps?.map((step) => createElement("li", {}, step));
   if (!content.length && steps) content.push(createElement("ol", { class: "steps" }, ...steps));
   return content.length && createElement("div", {}, createElement("h3", {}, "What to do next"), ...content);
 }
 
-function createCaption({ time, prediction: { path } }) {
-  const lines = [createElement("bdi", {}, path), createElement("br", {}), formatTime(time)];
-  return path && createElement("p", { class: "muted" }, ...lines);
+function createActionButton({ action }) {
+  if (!action) return null;
+  return Object.assign(createElement("button", { type: "button", class: "primary" }, action.text), { onclick: action.run });
+}
+
+function createCaption({ time, model, model_id: modelId, prediction: { path } }) {
+  const lines = [createElement("bdi", {}, path), formatTime(time), `Model: ${formatModel(model, modelId)}`];
+  return path && createElement("p", { class: "muted caption" }, ...lines.flatMap((line) => [createElement("br", {}), line]).slice(1));
 }
