@@ -13,7 +13,7 @@ import plantkeras
 from plantkeras.evaluation.mean_intervals import compute_mean_interval
 from plantkeras.utils.csv_io import read_csv, write_csv
 
-DESIGNS = ((10, 1), (30, 1), (100, 1), (4, 20), (10, 5))
+DESIGNS = ((5, 1), (10, 1), (30, 1), (100, 1), (4, 20), (10, 5))
 """The number of clusters, and of leaves in each."""
 CORRELATION = 0.3
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from plantkeras.datasets.manifest import Sample
+from plantkeras.errors import InputError
 from plantkeras.images.inputs import ImageInput, ImagePart, list_pages
 from plantkeras.sources.boxes.geometry import attach_boxes
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns, read_boxes
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.header_detection import is_missing_image
 from plantkeras.sources.tables.image_list import ImageList
 from plantkeras.utils.console import log_info
 from plantkeras.utils.text import normalize_header, strip_zero_decimal
@@ -21,6 +23,11 @@ def iterate_row_parts(image_list: ImageList, options: SourceOptions) -> Iterator
     table, images = image_list
     samples = [Sample(path=image.path, label="", excluded=image.problem, origin="the row's image") for image in images]
     if options.boxes != "ignore" and (columns := _find_filled_box_columns(table)):
+        if options.boxes is None and normalize_header(table.header[columns.values[0]]) == "x":
+            raise InputError(
+                f"{table.name}: {table.quote_columns(columns.values)} could be a box in the image, or a plant's "
+                "position and size. Give --boxes crop or --boxes ignore."
+            )
         log_info(f"{table.name}: each row is cropped to its box in {table.quote_columns(columns.values)}. See --boxes.")
         samples, messages = attach_boxes(samples, read_boxes(table, columns))
         for message in messages:
@@ -28,7 +35,7 @@ def iterate_row_parts(image_list: ImageList, options: SourceOptions) -> Iterator
     page_column = next(iter(table.rank_columns(list(_FIRST_PAGE_NUMBERS))), None)
     for row, sample in zip(table.rows, samples, strict=True):
         if sample.excluded:
-            is_named = not sample.path.is_dir()
+            is_named = not (sample.path.is_dir() or is_missing_image(row.get_cell(table.path_column)))
             yield (row, sample.path, sample.excluded) if is_named else (row, None, NO_IMAGE)
         elif sample.box:
             yield row, ImagePart(sample.path, box=sample.box), ""

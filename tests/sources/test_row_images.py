@@ -27,7 +27,7 @@ def match_rows(request, write_images):
     return read_table
 
 
-@pytest.mark.parametrize("plots", [("plotA", "plotB"), ("A", "B"), ("Plot a", "plot_B")])
+@pytest.mark.parametrize("plots", [("plotA", "plotB"), ("A", "B"), ("Plot a", "plot_B"), ("\uff21", "b.")])
 def test_missing_image_does_not_match_another_plot(match_rows, plots):
     files = ["plotA/leaf1.jpg", "plotA/leaf2.jpg", "plotB/leaf1.jpg"]
     lines = ["image,plot_id", *(f"leaf{leaf}.jpg,{plot}" for plot in plots for leaf in (1, 2))]

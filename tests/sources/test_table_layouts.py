@@ -79,7 +79,7 @@ def test_long_table_gives_each_image_the_traits_of_its_plot(read_survey):
         "P1 photo b.jpg 2",
         "P2 height 70 1",
         "P3 photo c.jpg 1",
-        "P3 lodging no 1",
+        "p3 lodging no 1",
     )
     assert select_cells(read_survey(lines), "plot_id", "stem", "height", "lodging") == [
         ("P1", "a", "81", ""),

@@ -104,6 +104,13 @@ def test_boxes_can_be_ignored(boxed_images, capsys):
     assert leaf_pixels == [plantkeras.measure("pair.png")[0].leaf_pixels] * 3
 
 
+def test_columns_that_could_describe_a_plant_need_the_boxes_option():
+    Path("trial.csv").write_text("image,x,y,width,height\nleaf.png,1,2,30,40")
+    with pytest.raises(plantkeras.InputError, match="--boxes crop or --boxes ignore"):
+        plantkeras.measure("trial.csv")
+    assert [plantkeras.measure("trial.csv", boxes=mode)[0].status for mode in ("crop", "ignore")] == ["unfamiliar", "ok"]
+
+
 def test_leaves_in_a_box_have_the_coordinates_of_the_image(boxed_images):
     expected = [
         each.box._replace(x=each.box.x + PAGES[1].shape[1]) for each in plantkeras.measure(PAGES[2], per_leaf=True)

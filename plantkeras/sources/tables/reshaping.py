@@ -1,6 +1,7 @@
 """Reshapes the long and wide exports of field data apps to one row per image."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from plantkeras.sources.tables.image_table import ImageTable, is_file_name
 from plantkeras.sources.tables.path_columns import are_numbered_headings, find_path_columns
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.utils.console import log_info
-from plantkeras.utils.text import format_count, normalize_header, normalize_text, quote_names
+from plantkeras.utils.text import format_count, make_match_key, normalize_header, normalize_text, quote_names
 
 _TRAIT_HEADINGS = ("trait", "traitname", "observationvariablename", "variable")
 _TIMESTAMP_HEADINGS = ("timestamp", "timetaken", "observationtimestamp")
@@ -92,7 +93,7 @@ def _pivot_traits(table: Table, columns: _LongColumns, image_traits: set[str], p
     units = defaultdict[tuple[str, ...], _Traits](lambda: defaultdict(list))
     for row in table.rows:
         require_row_width(table, row)
-        key = tuple(normalize_text(row.get_cell(column)) for column in columns.unit)
+        key = tuple(_make_unit_key(row.get_cell(column)) for column in columns.unit)
         units[key][normalize_text(row.get_cell(columns.trait))].append(row)
     joined = [item for traits in units.values() for item in _join_observations(traits, image_traits, columns)]
     joined.sort(key=lambda item: item[0].number)
@@ -112,6 +113,10 @@ def _pivot_traits(table: Table, columns: _LongColumns, image_traits: set[str], p
         kept.index(path_column),
         frozenset(index for index, column in enumerate(kept) if column in metadata),
     )
+
+
+def _make_unit_key(cell: str) -> str:
+    return make_match_key(unicodedata.normalize("NFKC", cell)).rstrip(".")
 
 
 def _join_observations(

@@ -1,6 +1,7 @@
 """Matches each row of a table to its own image. The other rows and columns show when a file is another row's."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -105,7 +106,7 @@ def _create_row_image(cell: str, found: list[Path], resolver: ImagePathResolver)
 @lru_cache(2**16)
 def _make_key(name: str) -> str:
     """Return a key for the directory `name` that ignores case, leading zeros, and separators except between digits."""
-    text = re.sub(r"(?<!\d)0+(?=\d)", "", strip_zero_decimal(make_match_key(name)))
+    text = re.sub(r"(?<!\d)0+(?=\d)", "", strip_zero_decimal(make_match_key(unicodedata.normalize("NFKC", name))))
     return parse_split_name(name) or re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", re.sub(r"[\W_]+", "-", text))
 
 
