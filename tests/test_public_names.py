@@ -30,8 +30,8 @@ MANUAL_CODE = "\n".join(re.findall(r"```.*?```|`[^`\n]+`", MANUAL, re.DOTALL))
 FUNCTIONS = {
     "train": "source recipe out resume folds",
     "load": "model",
-    "predict": "model photos per_leaf group_by cluster_by out photos_directory path_column sheet",
-    "measure": "source model per_leaf group_by cluster_by out photos path_column sheet",
+    "predict": "model photos per_leaf group_by cluster_by out photos_directory path_column sheet boxes",
+    "measure": "source model per_leaf group_by cluster_by out photos path_column sheet boxes",
     "evaluate": "model source out",
     "audit": "source out",
     "prepare": "source out",
@@ -108,8 +108,8 @@ SOURCE_FLAGS = " ".join(f"--{name.replace('_', '-')}" for name in SOURCE_OPTIONS
 COMMAND_FLAGS = {
     "train": f"--recipe --set --out --resume --folds --masks {SOURCE_FLAGS}",
     "evaluate": f"--masks --json --out {SOURCE_FLAGS}",
-    "predict": "--per-leaf --json --csv --out --group-by --cluster-by --photos --path-column --sheet",
-    "measure": "--model --per-leaf --json --csv --out --group-by --cluster-by --photos --path-column --sheet",
+    "predict": "--per-leaf --json --csv --out --group-by --cluster-by --photos --path-column --sheet --boxes",
+    "measure": "--model --per-leaf --json --csv --out --group-by --cluster-by --photos --path-column --sheet --boxes",
     "explain": "--method --out",
     "export": "--format --int8 --advice --out",
     "serve": "--host --port --advice",

@@ -108,7 +108,10 @@ def test_columns_that_could_describe_a_plant_need_the_boxes_option():
     Path("trial.csv").write_text("image,x,y,width,height\nleaf.png,1,2,30,40")
     with pytest.raises(plantkeras.InputError, match="--boxes crop or --boxes ignore"):
         plantkeras.measure("trial.csv")
-    assert [plantkeras.measure("trial.csv", boxes=mode)[0].status for mode in ("crop", "ignore")] == ["unfamiliar", "ok"]
+    assert [plantkeras.measure("trial.csv", boxes=mode)[0].status for mode in ("crop", "ignore")] == [
+        "unfamiliar",
+        "ok",
+    ]
 
 
 def test_leaves_in_a_box_have_the_coordinates_of_the_image(boxed_images):
