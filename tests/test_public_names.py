@@ -39,14 +39,15 @@ FUNCTIONS = {
     "export": "run format int8 advice out",
     "serve": "model host port advice",
     "suggest": "photos count out model recipe",
-    "review": "source port out photos sheet path_column label_column task label_separator severity_column boxes",
+    "review": "source port out photos sheet path_column label_column task label_separator severity_column "
+    "rename_grade keep_healthy boxes",
     "compare": "runs out",
     "search": "source recipe grid out",
     "recipes": "name",
 }
 SOURCE_OPTIONS = (
     "rename drop label_depth photos path_column label_column group_column sheet keep_class_ids "
-    "task label_separator severity_column boxes"
+    "task label_separator severity_column rename_grade keep_healthy boxes"
 )
 RESULT_ATTRIBUTES = {
     "run": "path config metrics classes recipe predict",
