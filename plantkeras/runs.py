@@ -82,7 +82,7 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        return self.config_file.is_file() and self.litert_file.is_file() and "format" in self.config
+        return self.config_file.is_file() and self.scored_file.is_file() and "format" in self.config
 
     @property
     def scored_file(self) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from plantkeras.errors import InputError
 from plantkeras.exporters.flatbuffer import quantize_weights
 from plantkeras.exporters.runtimes import Runtime, load_litert, load_onnx, load_saved_model
 from plantkeras.runs import Run
@@ -25,6 +26,8 @@ class ExportFormat(NamedTuple):
 
 
 def _write_litert(run: Run, path: Path, int8: bool) -> None:
+    if not run.litert_file.is_file():
+        raise InputError(f"{run.path} has no model.tflite. Train it again with --set litert=int8-weights.")
     content = run.litert_file.read_bytes()
     path.write_bytes(quantize_weights(content) if int8 else content)
 

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from plantkeras.exporters.runtimes import ModelInputs, Runtime
 from plantkeras.inference.mask_outputs import MaskPrediction
 from plantkeras.predictions import Prediction
+from plantkeras.reports.text import format_percent
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.parallel import map_in_threads
 
@@ -19,6 +21,9 @@ MIN_MASK_AGREEMENT, MIN_EQUAL_PIXEL_FRACTION = 0.98, 0.99
 PERCENT_TOLERANCE = {"abs_tol": 0.5, "rel_tol": 0.05}
 """Two masks agree if enough of their pixels are equal, and their diseased percentages are this close."""
 SIGNIFICANCE_LEVEL = 0.05
+REQUIREMENT = f"the required {MIN_LABEL_AGREEMENT:.0%} and {MIN_STATUS_AGREEMENT:.0%}"
+RELATIVE_TOLERANCE = 0.01
+"""Float32 runtimes differ by far less, and 8-bit activations by more, in a probability or an OOD score."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ class ParityResult:
         return cls(len(pairs), label_matches / len(pairs), status_matches / len(pairs), masks)
 
     @property
+    def reaches_minimum(self) -> bool:
+        """Whether every agreement, as observed, is at least its minimum."""
+        return all(matches / self.count >= minimum for matches, minimum in self._get_matches())
+
+    @property
     def passed(self) -> bool:
         """False if a one-sided exact binomial test puts any agreement below its minimum."""
         return all(bdtr(matches, self.count, minimum) >= SIGNIFICANCE_LEVEL for matches, minimum in self._get_matches())
@@ -73,8 +83,18 @@ class ParityResult:
         return [(round(rate * self.count), minimum) for rate, minimum in rates if rate is not None]
 
     def __str__(self) -> str:
-        masks = "" if self.masks is None else f", {self.masks:.1%} of masks"
-        return f"{self.labels:.1%} of labels{masks} and {self.statuses:.1%} of statuses"
+        masks = "" if self.masks is None else f", {format_percent(self.masks)} of masks"
+        return f"{format_percent(self.labels)} of labels{masks} and {format_percent(self.statuses)} of statuses"
+
+
+def is_numerically_equal(expected: Prediction, actual: Prediction) -> bool:
+    """Return whether two predictions agree, and their numbers do to within `RELATIVE_TOLERANCE`."""
+    first, second = (
+        np.array([*each.probabilities.values(), *(each.severity_probabilities or {}).values(), each.ood_score or 0])
+        for each in (expected, actual)
+    )
+    is_close = np.allclose(first, second, rtol=RELATIVE_TOLERANCE, atol=1e-9)
+    return is_close and ParityResult.from_predictions([expected], [actual]).reaches_minimum
 
 
 def _match_masks(expected: MaskPrediction, actual: Prediction) -> bool:

@@ -7,13 +7,15 @@ import keras
 
 from plantkeras.exporters.conversion import ConvertedBackbone, convert_backbone
 from plantkeras.models.factory import extract_backbone
+from plantkeras.models.leaf_check import extract_segmented_maximum
 from plantkeras.models.mask_decoder import extract_feature_maps
 from plantkeras.recipes.recipe import LiteRTPrecision
 
 
 def convert_shared_backbone(network: keras.Model, precision: LiteRTPrecision, *, has_masks: bool) -> ConvertedBackbone:
     """Return the backbone of `network` at `precision`. If `has_masks`, it outputs the decoder's feature maps too."""
-    outputs = {**extract_backbone(network).output, **(extract_feature_maps(network) if has_masks else {})}
+    outputs = extract_backbone(network).output | extract_segmented_maximum(network)
+    outputs |= extract_feature_maps(network) if has_masks else {}
     return convert_backbone(keras.Model(network.input, outputs), precision)
 
 

@@ -21,6 +21,7 @@ from plantkeras.exporters.saved_model import write_saved_model
 from plantkeras.inference.scoring import TimedPredictor
 from plantkeras.leakage.training_data import write_training_data
 from plantkeras.models.factory import build_inference_model, extract_head
+from plantkeras.models.leaf_check import add_leaf_check_to_head, add_leaf_check_to_model
 from plantkeras.models.mask_decoder import add_decoder_to_head, add_decoder_to_model
 from plantkeras.recipes import Recipe
 from plantkeras.reports.model_card import render_model_card
@@ -60,7 +61,7 @@ def write_models(run: Run, result: TrainedModel) -> Iterator[None]:
 
 def write_converted_models(run: Run, result: TrainedModel) -> None:
     """Write model.onnx, if the network converts to it, and model.tflite."""
-    head = extract_head(result.network, result.verdict)
+    head = add_leaf_check_to_head(extract_head(result.network, result.verdict), result.network)
     head = add_decoder_to_head(head, result.decoder) if result.decoder else head
     converted = attach_head(result.converted_backbone, head, result.metadata)
     for path, content in (run.onnx_file, converted.to_onnx()), (run.litert_file, converted.to_litert()):
@@ -70,7 +71,7 @@ def write_converted_models(run: Run, result: TrainedModel) -> None:
 
 
 def _write_tensorflow_models(run: Run, result: TrainedModel) -> None:
-    model = build_inference_model(result.network, result.verdict)
+    model = add_leaf_check_to_model(build_inference_model(result.network, result.verdict))
     model = add_decoder_to_model(model, result.decoder) if result.decoder else model
     with write_atomically(run.keras_file) as partial:
         model.save(partial)

@@ -5,12 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from plantkeras.datasets.integrity import read_verified_bytes
-from plantkeras.datasets.manifest import Sample
 from plantkeras.datasets.prepared_records import read_run_manifest
-from plantkeras.errors import ImageDecodeError, InputError, make_unknown_name_error
+from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.exporters.formats import FORMATS
-from plantkeras.exporters.parity import MIN_LABEL_AGREEMENT, MIN_STATUS_AGREEMENT, ParityResult, benchmark_runtime
+from plantkeras.exporters.parity import REQUIREMENT, ParityResult, benchmark_runtime
+from plantkeras.exporters.parity_images import load_model_inputs, select_parity_samples
 from plantkeras.exporters.runtimes import ModelInputs
 from plantkeras.images.preprocessing import SEGMENTED_INPUT, Preprocessor
 from plantkeras.inference.predictor import Predictor
@@ -18,13 +17,9 @@ from plantkeras.reports.paths import PathShortener
 from plantkeras.runs import Run
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike, check_output_path, write_atomically
-from plantkeras.utils.parallel import CPU_COUNT, map_in_threads
+from plantkeras.utils.parallel import CPU_COUNT
 from plantkeras.utils.text import format_count
 from plantkeras.web.offline_app import OfflineApp
-
-MIN_IMAGES, MAX_IMAGES = 300, 1000
-"""The size of the parity check. Fewer than 300 images cannot establish 99% agreement."""
-REQUIREMENT = f"the required {MIN_LABEL_AGREEMENT:.0%} and {MIN_STATUS_AGREEMENT:.0%}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +94,7 @@ def export(run: PathLike, *, format: str, int8: bool = False, advice: PathLike |
         expected, _ = benchmark_runtime(predictor.predict_inputs, images)
         agreement, image_count = ParityResult.from_predictions(expected, actual), format_count(len(images), "image")
         if not agreement.passed:
-            remedy = "Export it without --int8" if int8 else "Train it with --set litert=float32"
+            remedy = "Export it without --int8" if int8 else "Train it with --set litert=int8-weights"
             raise InputError(
                 f"nothing was written: the {format} export agrees with the run on {agreement}, over {image_count}, "
                 f"which is significantly below {REQUIREMENT}. {remedy}."
@@ -117,20 +112,8 @@ def export(run: PathLike, *, format: str, int8: bool = False, advice: PathLike |
 
 
 def _load_parity_images(run: Run, preprocessor: Preprocessor) -> list[ModelInputs]:
-    """Return model inputs for the validation samples, with test samples added to reach `MIN_IMAGES`."""
-    manifest = read_run_manifest(run)
-    samples = _subsample_evenly(manifest.get_split("val"), MAX_IMAGES)
-    samples += _subsample_evenly(manifest.get_split("test"), MIN_IMAGES - len(samples))
-    if not manifest.classes:  # A run on masks alone has few images, and no validation split.
-        samples += _subsample_evenly(manifest.get_split("train"), MIN_IMAGES - len(samples))
-
-    def load_inputs(sample: Sample) -> ModelInputs | None:
-        try:
-            return preprocessor(read_verified_bytes(sample)).inputs
-        except ImageDecodeError:
-            return None
-
-    images = [inputs for inputs in map_in_threads(load_inputs, samples) if inputs]
+    samples = select_parity_samples(read_run_manifest(run))
+    images = load_model_inputs(samples, preprocessor)
     if 2 * len(images) < len(samples):
         raise InputError(
             "an export is checked on the run's validation images, and most have moved or changed. "
@@ -139,9 +122,3 @@ def _load_parity_images(run: Run, preprocessor: Preprocessor) -> list[ModelInput
     if missing_count := len(samples) - len(images):
         log_info(f"The parity check skips {format_count(missing_count, 'image')} that moved or changed.")
     return images
-
-
-def _subsample_evenly(samples: list[Sample], count: int) -> list[Sample]:
-    """Return at most `count` of `samples` at a regular stride, which covers every class."""
-    count = min(count, len(samples))
-    return [samples[index * len(samples) // count] for index in range(count)]

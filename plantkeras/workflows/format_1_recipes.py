@@ -35,6 +35,7 @@ _FORMAT_1_VALUES: dict[str, dict[str, Any]] = {
     "apple": {
         "description": "Yan's VGG16, frozen and pooled from every block",
         "image_size": 160,
+        "litert": "int8",
         "network": {"blocks": [1, 2, 3, 4, 5], "root": True},
     },
     # Early runs of format 2 have the values below too.
@@ -69,6 +70,8 @@ def load_continued_recipe(recipe: PathLike | Recipe, settings: Mapping[str, Any]
     plan = run and run.read_plan()
     if plan and ("aspect_ratio" not in plan["recipe"] or (recipe, plan["recipe"]["model"]) == ("field", "dinov2")):
         return load_format_1_recipe(recipe, settings)
+    if plan and (recipe, plan["recipe"].get("litert")) == ("apple", "int8"):  # Its former precision.
+        settings = {"litert": "int8", **settings}
     current = load_recipe(recipe, settings)
     if plan and _adds_argument(current, plan["recipe"]["network"], "batch_norm", "balanced_start"):
         return load_format_1_recipe(recipe, settings)

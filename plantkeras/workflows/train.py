@@ -90,6 +90,7 @@ def complete_run(
     if not write_results:
         return
     from plantkeras.distributed.error_translation import translate_tensorflow_errors
+    from plantkeras.exporters.run_parity import remove_disagreeing_files
     from plantkeras.training.segmentation import train_segmentation
     from plantkeras.workflows.artifacts import measure_costs, write_models, write_results_and_config
 
@@ -100,8 +101,9 @@ def complete_run(
             training_seconds = time.monotonic() - start_time + model.earlier_seconds
             predictor = TimedPredictor(run.scored_file)
             test = score_split(predictor, dataset.manifest.get_split("test"), dataset.masked.get_split("test"))
+        costs = measure_costs(run, model, training_seconds, predictor)
+        remove_disagreeing_files(run, dataset.manifest, predictor, recipe.litert)
         out_of_fold = cross_validate(run, recipe, dataset, model, fold_indices) if fold_indices else None
-    costs = measure_costs(run, model, training_seconds, predictor)
     write_results_and_config(run, recipe, dataset, model, test, costs, out_of_fold)
 
 

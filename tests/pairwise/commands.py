@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import tomllib
 from pathlib import Path
 from unittest import mock
@@ -16,7 +17,6 @@ from plantkeras.cli import main
 from plantkeras.exporters.formats import FORMATS
 from plantkeras.images.codec import decode_image
 from plantkeras.inference.predictor import Predictor
-from plantkeras.recipes import load_recipe
 from plantkeras.runs import Run
 from plantkeras.sources.synthetic import draw_leaf
 from plantkeras.tasks import create_task
@@ -126,16 +126,10 @@ def check_export(run, format, int8, path):
     arguments = ["export", str(run.path), "--format", format, *int8.split(), "--out", str(path)]
     with contextlib.redirect_stderr(io.StringIO()) as errors:
         exit_code = main(arguments)
-    # Rounding may change the labels of a head whose classes are nearly tied, or of a backbone that int8 degrades.
-    # The run is scored in ONNX, so a precision other than the recipe's own may not carry over to another runtime.
-    # Nor may the OOD scores of the hybrid network, if they include the class tokens of DINOv2's early blocks.
-    has_early_class_tokens = "mobilenet_dinov2" in run.recipe.model and max(run.recipe.network["blocks"]) <= 2
-    is_same_arithmetic = format in ("onnx", "web") or run.recipe.litert == "float32"
-    is_exact = not int8 and is_same_arithmetic
-    is_own_precision = run.recipe.litert == load_recipe(run.recipe.name).litert
-    is_portable = (is_same_arithmetic or is_own_precision) and not has_early_class_tokens
-    if exit_code and not is_exact and not (is_accurate(run) and is_portable):
-        assert "significantly below the required" in errors.getvalue()
+    # `litert=int8` computes differently in each runtime, and `--int8` may change the labels of an unfitted head.
+    is_same_arithmetic = format in ("onnx", "web") or run.recipe.litert != "int8"
+    if exit_code and not (is_same_arithmetic and (not int8 or is_accurate(run))):
+        assert re.search("significantly below the required|has no model.tflite", errors.getvalue())
         assert not path.exists()
         return
     assert exit_code == 0, errors.getvalue()

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ import pytest
 import plantkeras
 from plantkeras.cli import main
 from plantkeras.errors import InputError
+from plantkeras.exporters import run_parity
 from plantkeras.exporters.formats import FORMATS
 from plantkeras.exporters.parity import ParityResult
 from plantkeras.exporters.runtimes import load_litert
 from plantkeras.models.loading import load_keras_model
-from plantkeras.predictions import Prediction
+from plantkeras.predictions import STATUSES, Prediction
 from plantkeras.runs import Run
 
 CONSTANT_PREDICTION = Prediction(label="healthy", status="ok")
@@ -25,17 +27,22 @@ def two_input_run(tmp_path_factory, leaves):
     shutil.copytree(leaves, directory / "images")
     settings = {"image_size": 67, "network.width": 1 / 16, "network.units": 64, "litert": "float32"}
     settings |= {"views": ["colour", "segmented"], "frozen": True}
-    return plantkeras.train(directory / "images", "m-alexnet-v1", out=directory / "run", **settings)
+    with mock.patch("plantkeras.calibration.ood.select_ood_threshold", return_value=1e12):  # Every image is familiar.
+        return plantkeras.train(directory / "images", "m-alexnet-v1", out=directory / "run", **settings)
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_int8_export_of_fast_recipe_fits_size_limit(fast_run, tmp_path, format):
+def test_int8_export_of_fast_recipe_fits_size_limit(fast_run, leaves, tmp_path, format):
     max_bytes = 5.2e6 if format == "savedmodel" else 4.5e6  # The linear head stays in float32.
     result = plantkeras.export(fast_run, format=format, int8=True, out=tmp_path / "new" / "model")
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert 3e6 < result.size == sum(file.stat().st_size for file in files) <= max_bytes
-    assert result.agreement.passed
-    assert result.photos_per_second > 0
+    assert (result.agreement.labels, result.agreement.statuses) == (1, 1)
+    predictor = plantkeras.load(fast_run)
+    inputs = predictor.preprocessor(next(leaves.glob("rust/*")).read_bytes()).inputs
+    expected, actual = predictor.predict_inputs(inputs), FORMATS[format].load(result.path, predictor.task)(inputs)
+    assert actual.probabilities == pytest.approx(expected.probabilities, rel=0.05)
+    assert actual.ood_score == pytest.approx(expected.ood_score, rel=0.05)
     assert "segmented" not in str(result)
 
 
@@ -61,9 +68,37 @@ def test_two_input_export_matches_keras_model(two_input_run, leaves, tmp_path, f
     assert abs(np.asarray(model(batches[::-1])["probabilities"]) - expected).max() > 0.01  # Swapped inputs would fail.
 
 
+def test_every_model_file_abstains_on_black_segmented_input(two_input_run, leaves):
+    predictor, model = plantkeras.load(two_input_run), load_keras_model(two_input_run)
+    inputs = predictor.preprocessor((leaves / "rust" / "rust-0.jpg").read_bytes()).inputs
+    black = inputs | {"segmented": np.zeros_like(inputs["segmented"])}
+    paths = {
+        "onnx": two_input_run.onnx_file,
+        "litert": two_input_run.litert_file,
+        "savedmodel": two_input_run.saved_model,
+    }
+    for format, path in paths.items():
+        runtime = FORMATS[format].load(path, predictor.task)
+        assert (runtime(inputs).status != "unfamiliar", runtime(black).status) == (True, "unfamiliar")
+    statuses = model([np.float32([each[name] for each in (inputs, black)]) for name in inputs])["status"].numpy()
+    assert (statuses == STATUSES.index("unfamiliar")).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("format", "name"), [("litert", "model.tflite"), ("saved_model", "saved_model")])
+def test_train_ships_no_file_that_disagrees(format, name, leaves, tiny, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(run_parity, f"load_{format}", lambda path, task: lambda inputs: CONSTANT_PREDICTION)
+    run = plantkeras.train(leaves, "apple", out=tmp_path / "run", **tiny)
+    assert [each.name for each in (run.litert_file, run.saved_model) if not each.exists()] == [name]
+    assert f"the run has no {name}. It agreed with model.onnx on" in capfd.readouterr().err
+    assert plantkeras.predict(run.path, next(leaves.glob("rust/*")))[0].label in run.classes
+    if format == "litert":
+        with pytest.raises(InputError, match=r"has no model\.tflite"):
+            plantkeras.export(run, format="litert", out=tmp_path / "model.tflite")
+
+
 def test_export_command_writes_file_that_predict_loads(fast_run, leaves, tmp_path, capsys):
     assert main(["export", str(fast_run.path), "--format", "litert", "--int8", "--out", str(tmp_path)]) == 0
-    assert "100.0% of labels" in capsys.readouterr().out
+    assert "100% of labels" in capsys.readouterr().out
     image_path = next(leaves.glob("rust/*"))
     assert plantkeras.predict(tmp_path / "model.tflite", image_path)[0].label == "rust"
 

@@ -50,6 +50,12 @@ def test_unfinished_field_run_resumes_with_its_dinov2_network(tmp_path, format_2
     run.check_plan(build_plan(load_continued_recipe("field", {"deviation_only": False}, run), "hash"))
 
 
+def test_unfinished_apple_run_resumes_at_its_precision(tmp_path):
+    run = Run(tmp_path)
+    run.write_plan(build_plan(load_recipe("apple", {"litert": "int8"}), "hash"))
+    assert build_plan(load_continued_recipe("apple", {}, run), "hash") == run.read_plan()
+
+
 def test_new_run_uses_current_recipe(tmp_path):
     assert load_continued_recipe("accurate", {}, Run(tmp_path)) == load_recipe("accurate")
 

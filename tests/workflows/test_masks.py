@@ -109,8 +109,11 @@ def test_run_with_labels_and_masks_has_both_outputs(labeled_run, leaves, masked_
     assert (metrics["count"], metrics["segmentation"]["count"]) == (len(read_csv(labeled_run.predictions_file)), 3)
     assert all(text in labeled_run.report_file.read_text() for text in ("Confusion matrix", "Lesion IoU"))
     (prediction,) = labeled_run.predict(image)
-    assert prediction.label in labeled_run.classes
-    assert 0 <= prediction.percent_diseased <= 100
+    _, mask = plantkeras.load(labeled_run).segment_image(image)
+    pixels = plantkeras.load(labeled_run).preprocessor(image.read_bytes()).inputs["photo"]
+    expected = load_keras_model(labeled_run)(pixels[np.newaxis])["probabilities"][0]
+    np.testing.assert_allclose(list(prediction.probabilities.values()), expected, atol=1e-4)
+    assert prediction.percent_diseased == pytest.approx(100 * np.sum(mask == 2) / np.count_nonzero(mask), abs=1e-3)
     explanations = plantkeras.explain(labeled_run, image, out=tmp_path / "out").photos
     assert [each.file.name for each in explanations] == ["rust-0-gradcam.png", "rust-0-leaf_and_lesions-outlines.png"]
     train = masked_leaves / "train"
