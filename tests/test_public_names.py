@@ -118,7 +118,7 @@ COMMAND_FLAGS = {
     "prepare": f"--out {SOURCE_FLAGS}",
     "suggest": "--count --model --recipe --out",
     "review": """--port --out --photos --sheet --path-column --label-column --task --label-separator --severity-column
-        --boxes""",
+        --rename-grade --keep-healthy --boxes""",
     "compare": "--out",
     "search": f"--recipe --set --grid --out {SOURCE_FLAGS}",
     "recipes": "",
