@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import re
 import tomllib
 from pathlib import Path
@@ -126,9 +127,9 @@ def check_export(run, format, int8, path):
     arguments = ["export", str(run.path), "--format", format, *int8.split(), "--out", str(path)]
     with contextlib.redirect_stderr(io.StringIO()) as errors:
         exit_code = main(arguments)
-    # `litert=int8` computes differently in each runtime, and `--int8` may change the labels of an unfitted head.
-    is_same_arithmetic = format in ("onnx", "web") or run.recipe.litert != "int8"
-    if exit_code and not (is_same_arithmetic and (not int8 or is_accurate(run))):
+    # Rounding may change the labels of a head whose classes are nearly tied, or of a backbone that int8 degrades.
+    is_exact = not int8 and (format in ("onnx", "web") or run.recipe.litert != "int8")
+    if exit_code and not is_exact and not is_accurate(run):
         assert re.search("significantly below the required|has no model.tflite", errors.getvalue())
         assert not path.exists()
         return
@@ -158,14 +159,13 @@ def check_compare(run, other, output_directory):
 def check_search(run, source, options, output_directory):
     """`options` repeat the settings of `run`, whose penalty is one of the two in the grid."""
     grid = f"penalty={run.recipe.penalty},1e6"
-    run_command("search", source, "--recipe", run.recipe.name, *options, "--grid", grid, "--out", output_directory)
+    assert run.config["head"]["patch_fraction"] == 0
+    # Without a patch head to replace the useless linear head, the trials differ in their penalty alone.
+    with mock.patch("plantkeras.training.probe_fit.MIN_ERROR_COUNT", math.inf):
+        run_command("search", source, "--recipe", run.recipe.name, *options, "--grid", grid, "--out", output_directory)
     best, worst = read_csv(output_directory / "trials.csv")
     assert float(best["val_loss"]) < float(worst["val_loss"])
     best_run = Run.open(output_directory / "best")
-    if best["settings"] != f"penalty={run.recipe.penalty}":  # The patch head can replace a useless linear head.
-        arguments = [*options, f"--set={best['settings']}", "--out", output_directory / "expected"]
-        run_command("train", source, "--recipe", run.recipe.name, *arguments)
-        run = Run.open(output_directory / "expected")
     assert best_run.recipe == run.recipe
     assert best_run.predictions_file.read_text() == run.predictions_file.read_text()
 

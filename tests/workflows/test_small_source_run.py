@@ -43,7 +43,6 @@ def test_run_that_split_its_small_source_resumes_with_that_split(sources):
     assert resumed.manifest.samples == earlier.manifest.samples
 
 
-@pytest.mark.slow
 def test_field_recipe_needs_field_labels_to_accept_field_images(sources, tmp_path):
     settings = {"image_size": 96, "blocks": [1, 2], "copies": 1}
     lab_run = plantkeras.train(sources[0], "field", out=tmp_path / "lab", **settings)
