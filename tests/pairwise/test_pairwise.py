@@ -8,6 +8,8 @@ import pytest
 
 from plantkeras.cli.arguments import build_parser
 from plantkeras.exporters.formats import FORMATS
+from plantkeras.exporters.parity import is_numerically_equal
+from plantkeras.inference.predictor import Predictor
 from plantkeras.recipes import Recipe, load_built_in_recipes
 from plantkeras.reports.explanations import LEGENDS
 from plantkeras.runs import Run
@@ -65,11 +67,16 @@ def test_run_reflects_its_settings(get_run, name):
     commands.check_evaluate(run)
 
 
-@pytest.mark.slow
-def test_default_recipe_with_default_blocks_exports_to_other_runtimes(image_directory, tmp_path):
+def test_default_recipe_with_default_blocks_exports_in_every_format(image_directory, tmp_path):
     commands.run_command("train", image_directory, "--set=image_size=96", "--out", tmp_path / "run")
-    for format in "litert", "savedmodel":
-        commands.check_export(Run.open(tmp_path / "run"), format, "", tmp_path / format)
+    run = Run.open(tmp_path / "run")
+    predictor, images = Predictor(run), commands.read_test_inputs(run)
+    expected = list(map(predictor.predict_inputs, images))
+    for format, path in ("litert", run.litert_file), ("savedmodel", run.saved_model):
+        actual = map(FORMATS[format].load(path, predictor.task), images)
+        assert all(map(is_numerically_equal, expected, actual, strict=True))
+    for format in EXPORT_FORMATS:
+        commands.check_export(run, format, "--int8", tmp_path / format)
 
 
 @pytest.mark.slow

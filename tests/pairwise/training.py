@@ -90,6 +90,10 @@ def _check_weights(run, model, base_model):
 
 def _check_litert_file(run, model):
     """model.tflite has the precision of the `litert` key, and approximates model.keras."""
+    assert run.saved_model.is_dir() or run.recipe.litert == "int8"
+    if run.recipe.litert == "int8" and not is_accurate(run) and not run.litert_file.exists():  # It disagreed.
+        assert b"QLinearConv" in run.onnx_file.read_bytes()
+        return
     interpreter = Interpreter(str(run.litert_file))
     dtypes = {tensor["index"]: tensor["dtype"] for tensor in interpreter.get_tensor_details()}
     operators = [op for op in interpreter._get_ops_details() if op["op_name"] in ("CONV_2D", "FULLY_CONNECTED")]
@@ -97,7 +101,7 @@ def _check_litert_file(run, model):
     has_int8_inputs = any(dtypes[op["inputs"][0]] == np.int8 for op in operators)
     assert (has_int8_inputs, has_int8_weights) == (run.recipe.litert == "int8", run.recipe.litert != "float32")
 
-    if run.recipe.litert == "float32":
+    if run.recipe.litert != "int8":
         inputs, runtime = read_test_inputs(run), LiteRTModel(run.litert_file.read_bytes())
         batch = np.array([each[model.inputs[0].name] for each in inputs], np.float32)
         actual = [runtime(each)["probabilities"] for each in inputs]

@@ -173,11 +173,10 @@ def test_unsupported_recipe_and_model_without_decoder_are_rejected(masked_leaves
         plantkeras.measure(masked_leaves / "test" / "images", model=fast_run)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("name", FORMATS)
 def test_export_passes_parity_check_of_masks(mask_run, tmp_path, name, int8):
-    assert plantkeras.export(mask_run, format=name, int8=int8, out=tmp_path / "model").agreement.masks > 0.9
+    assert plantkeras.export(mask_run, format=name, int8=int8, out=tmp_path / "model").agreement.masks == 1
 
 
 @pytest.mark.slow
