@@ -74,7 +74,7 @@ def test_no_page_contains_private_path(leaves, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
     rows = [f"{path},{path.parent.name}\n" for path in (*images.glob("*/*.jpg"), *private.glob("*/*.jpg"))]
     (ann / "test.csv").write_text("".join(["path,label\n", *rows, f"{ann}/Private/missing.jpg,rust\n"]))
-    (tmp_path / "labels.csv").write_text((ann / "test.csv").read_text())
+    (tmp_path / "mnt" / "labels.csv").write_text((ann / "test.csv").read_text())
 
     def make_relative(path):
         return path.relative_to(Path.cwd(), walk_up=True)
@@ -86,7 +86,7 @@ def test_no_page_contains_private_path(leaves, tiny, tmp_path, monkeypatch):
     results = [
         run,
         plantkeras.audit(sources, out="audit"),
-        plantkeras.audit("../labels.csv", out="table-audit"),
+        plantkeras.audit("../mnt/labels.csv", out="table-audit"),
         plantkeras.evaluate(parent, make_relative(ann / "test.csv"), out="evaluation"),
         plantkeras.explain(run, typed_images, out="explain"),
         plantkeras.predict(run, typed_images),
