@@ -14,9 +14,9 @@ from plantkeras.images.codec import open_image, read_orientation
 from plantkeras.images.metadata import strip_metadata
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_TIFF_HEADER = re.compile(rb"II\*\0|MM\0\*")
+_TIFF_HEADER = re.compile(rb"II\*\0|MM\0\*|\A(II\+\0|MM\0\+)")
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*?(</\1>|\Z)", re.DOTALL)
-_TYPE_SIZES = {3: 2, 4: 4, 5: 8, 9: 4, 10: 8, 12: 8}
+_TYPE_SIZES = {3: 2, 4: 4, 5: 8, 9: 4, 10: 8, 12: 8, 16: 8}
 """The bytes per value of TIFF's field types, where they exceed 1."""
 _GEOTIFF_TAGS = (33922, 34264)
 """ModelTiepoint and ModelTransformation."""
@@ -78,7 +78,7 @@ def _clear_location_tags(data: bytes) -> bytes:
     """Zero the GPS and GeoTIFF values of each TIFF structure in `data`: a TIFF file, or an embedded EXIF block."""
     result = bytearray(data)
     for header in _TIFF_HEADER.finditer(data):
-        with suppress(struct.error):  # Compressed pixels can contain the header by chance.
+        with suppress(struct.error, OverflowError):  # Compressed pixels can contain the header by chance.
             for start, size in _find_location_values(memoryview(data)[header.start() :]):
                 span = slice(header.start() + start, header.start() + start + size)
                 result[span] = bytes(len(result[span]))
@@ -87,23 +87,28 @@ def _clear_location_tags(data: bytes) -> bytes:
 
 def _find_location_values(tiff: memoryview) -> Iterator[tuple[int, int]]:
     """Yield the offset and size of each GPS directory in `tiff`, of its values, and of GeoTIFF's coordinates."""
-    order = "<" if tiff[0] == ord("I") else ">"
+    order, is_big = "<" if tiff[0] == ord("I") else ">", ord("+") in tiff[2:4]  # BigTIFF has 64-bit offsets.
+    count_format, offset_format = (struct.Struct(order + code) for code in ("QQ" if is_big else "HI"))
+    entry_format = struct.Struct(order + ("HHQQ" if is_big else "HHII"))
 
     def read_entries(offset: int) -> list[tuple[int, int, int, int]]:
         """Return the tag, type, count and value or offset of each entry of the directory at `offset`."""
-        (count,) = struct.unpack_from(f"{order}H", tiff, offset)
-        return [struct.unpack_from(f"{order}HHII", tiff, offset + 2 + 12 * index) for index in range(count)]
+        start = offset + count_format.size
+        size = entry_format.size * count_format.unpack_from(tiff, offset)[0]
+        return list(entry_format.iter_unpack(tiff[start : start + size]))
 
-    (offset,), visited = struct.unpack_from(f"{order}I", tiff, 4), {0}
+    (offset,), visited = offset_format.unpack_from(tiff, offset_format.size), {0}
     while offset not in visited:
         visited.add(offset)
         entries = read_entries(offset)
         values = [entry for entry in entries if entry[0] in _GEOTIFF_TAGS and entry[1] == 12]
         for tag, field_type, count, value in entries:
-            if tag == ExifTags.IFD.GPSInfo and field_type in (4, 13) and count == 1:
+            if tag == ExifTags.IFD.GPSInfo and field_type in (4, 13, 16, 18) and count == 1:
                 values += (gps_entries := read_entries(value))
-                yield value, 2 + 12 * len(gps_entries)
+                yield value, count_format.size + entry_format.size * len(gps_entries)
         for _, field_type, count, value in values:
-            if (size := count * _TYPE_SIZES.get(field_type, 1)) > 4:  # A smaller value is inside its entry.
+            if (
+                size := count * _TYPE_SIZES.get(field_type, 1)
+            ) > offset_format.size:  # A smaller value is inside its entry.
                 yield value, size
-        (offset,) = struct.unpack_from(f"{order}I", tiff, offset + 2 + 12 * len(entries))
+        (offset,) = offset_format.unpack_from(tiff, offset + count_format.size + entry_format.size * len(entries))

@@ -197,7 +197,7 @@ def test_scale_trains_recipe_and_reuses_images(run_script, data_directory, tmp_p
 
 @pytest.mark.parametrize("kind", ["litert", pytest.param("savedmodel", marks=pytest.mark.slow)])
 def test_agreement_of_float_export_is_complete(kind, run_script, fast_run):
-    assert "100.0% of labels" in run_script("agreement", fast_run.path, "--kinds", kind)
+    assert "100% of labels" in run_script("agreement", fast_run.path, "--kinds", kind)
 
 
 @pytest.mark.slow
@@ -270,7 +270,7 @@ def test_serve_load_compares_every_response(run_script, fast_run):
 def test_web_app_agrees_with_predict_offline(run_script, fast_run):
     output = run_script("web_app", fast_run.path, "--images", 4, "--large-images", 1)
     assert parse_number(r"The app is (\S+) MB", output) <= 30
-    assert output.count("offline: 100.0% of labels and 100.0% of statuses") == 2
+    assert output.count("offline: 100% of labels and 100% of statuses") == 2
 
 
 def test_percent_diseased_agrees_with_exact_masks(run_script, tmp_path):

@@ -24,7 +24,7 @@ SECONDS, PLACE = 1_234_567_891, b"North Orchard"
 SECRETS = [PLACE, struct.pack("<I", SECONDS), struct.pack(">I", SECONDS)]
 
 
-def encode_with_location(image_format, seed=0):
+def encode_with_location(image_format, seed=0, **save_options):
     exif, file = Image.Exif(), io.BytesIO()
     exif.update({ExifTags.Base.Make: "Acme", ExifTags.Base.Orientation: 6})
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"2026:06:01 10:1{seed}:00"}
@@ -35,8 +35,8 @@ def encode_with_location(image_format, seed=0):
     if image_format == "HEIF":
         pillow_heif.from_pillow(image).save(file, **options)
     else:
-        frames = {"save_all": True, "append_images": [image]} if image_format in ("MPO", "TIFF") else {}
-        image.save(file, image_format, **options, **frames)
+        frames = {"save_all": True, "append_images": [image]} if image_format == "MPO" else {}
+        image.save(file, image_format, **options, **frames, **save_options)
     return file.getvalue()
 
 
@@ -52,6 +52,17 @@ def test_remove_location_keeps_pixels_orientation_and_capture_time(image_format)
     assert not has_location(copy)
     np.testing.assert_array_equal(decode_image(copy), decode_image(original))
     assert read_capture(copy) == read_capture(original) is not None
+
+
+@pytest.mark.parametrize(("big_tiff", "page_count"), [(False, 2), (True, 1)])
+def test_remove_location_clears_every_page_of_a_tiff(big_tiff, page_count):
+    pages = [Image.new("RGB", (8, 8))] * (page_count - 1)
+    original = encode_with_location("TIFF", big_tiff=big_tiff, save_all=True, append_images=pages)
+    copy = remove_location(original)
+    assert has_location(original)
+    assert not has_location(copy)
+    for index in range(page_count):
+        np.testing.assert_array_equal(decode_image(copy, page_index=index), decode_image(original, page_index=index))
 
 
 def test_remove_location_clears_geotiff_coordinates():
