@@ -194,4 +194,4 @@ def test_decoder_trains_beside_labels_and_grades(tmp_path, recipe, settings):
     run = plantkeras.train("sample:trial", recipe, out=tmp_path / "run", masks=masks, mask_steps=100, **settings)
     assert run.metrics["test"]["segmentation"]["leaf_iou"] > 0.8
     assert "severity" in run.metrics["test"]
-    assert plantkeras.export(run, format="litert", out=tmp_path / "model.tflite").agreement.masks > 0.9
+    assert plantkeras.export(run, format="litert", out=tmp_path / "model.tflite").agreement.masks == 1
