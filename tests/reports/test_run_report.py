@@ -8,10 +8,11 @@ import pytest
 
 from plantkeras.evaluation.metrics import compute_metrics
 from plantkeras.images.codec import decode_image
-from plantkeras.reports.findings import Findings, Independence
+from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, Findings, Independence
 from plantkeras.reports.html_pages import encode_thumbnail_uri
 from plantkeras.reports.run_report import write_report
-from tests.synthetic_predictions import make_predictions
+from plantkeras.runs import Run
+from tests.synthetic_predictions import make_mask_results, make_predictions
 
 
 @pytest.fixture
@@ -93,6 +94,16 @@ def test_report_defines_each_status_beside_its_share(render_report):
 
 def test_run_report_gives_only_test_share_of_ok_predictions(fast_run):
     assert "held-out images" not in fast_run.report_file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("independence", [Independence(True, []), UNKNOWN_TRAINING_DATA])
+def test_masks_report_claims_independence_only_if_checked(leaves, tmp_path, independence):
+    run = Run(tmp_path)
+    make_mask_results(sorted(leaves.glob("rust/*.jpg"))).write_report(run, "masks", Findings(independence), [])
+    page = " ".join(run.report_file.read_text(encoding="utf-8").split())
+    assert ("was kept out of it" in page) == independence.is_checked
+    assert ("Not checked: whether the model was trained on these images" in page) != independence.is_checked
+    assert "not used for training" not in page
 
 
 def test_report_shows_placeholder_for_missing_image(render_report):
