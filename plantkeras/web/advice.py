@@ -1,5 +1,6 @@
 """The advice table: a display name and advice for each label, in one or several languages."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
@@ -48,6 +49,7 @@ def read_advice(path: PathLike, classes: Sequence[str], is_multilabel: bool = Fa
         require_row_width(table, row)
         cell, name, advice, language = (normalize_text(unescape_cell(row.get_cell(column))) for column in columns)
         label = cell if cell in known_labels else labels_by_key.get(make_match_key(cell))
+        language = unicodedata.normalize("NFKC", language).removesuffix(".")  # Otherwise a tag is read as a name.
         language = languages_by_key.setdefault(make_match_key(language), language)
         entry = AdviceEntry(label=label or NO_LABELS, name=name, advice=advice, language=language)
         if label is None and is_multilabel and is_healthy_label(cell):

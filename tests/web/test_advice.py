@@ -18,7 +18,7 @@ def read_table(tmp_path):
 
 
 def test_advice_keeps_languages_line_breaks_and_status_rows(read_table):
-    text = f'{HEADER}rust,Rust,"Prune,\nthen wait",en\nrust,Kutu,,sw\nuncertain,Call us,555 0100,EN\n'
+    text = f'{HEADER}rust,Rust,"Prune,\nthen wait",en\nrust,Kutu,,\uff53\uff57.\nuncertain,Call us,555 0100,EN\n'
     assert read_table(text) == [
         ("rust", "Rust", "Prune,\nthen wait", "en"),
         ("rust", "Kutu", "", "sw"),

@@ -48,7 +48,7 @@ def check_card(page, prediction, task):
     if "percent_diseased" in prediction and task != "masks":
         measurements.append(f"Diseased area: {prediction['percent_diseased']:.1f}%")
     assert list_texts(page, ".severity, .percent-diseased") == measurements
-    assert ("is about the diagnosis only, not the severity" in text) == bool(measurements)
+    assert ("is about the diagnosis only, not the severity" in text) == (bool(measurements) and status == "ok")
     if status == "uncertain":
         check_candidates(page, prediction, task)
 
@@ -57,7 +57,7 @@ def check_candidates(page, prediction, task):
     lines, labels = {}, prediction.get("labels")
     for label, probability in prediction["probabilities"].items():
         name = f"Severity {label}" if task == "grades" else label.replace("_", " ")
-        decision = "" if labels is None else "found, " if label in labels else "not found, "
+        decision = "" if labels is None else "(found) " if label in labels else "(not found) "
         lines[label] = f"{name} {decision}{format_confidence(probability)}"
     predicted = [lines[label] for label in ([prediction["label"]] if labels is None else labels)]
     actual = list_texts(page, ".candidate")

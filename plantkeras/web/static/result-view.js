@@ -104,7 +104,7 @@ function createMeasurements({ preview, prediction }) {
   const content = [
     hasGrade && createFinding("severity", "Severity", severity, probabilities[severity]),
     hasArea && createFinding("percent-diseased", "Diseased area", formatPercent(percent)),
-    uncovered && createElement("p", { class: "muted" }, `“${STATUS_TEXTS[status].badge}” is about ${covered} only, not ${uncovered}.`),
+    status === "ok" && uncovered && createElement("p", { class: "muted" }, `“Confident” is about ${covered} only, not ${uncovered}.`),
     percent !== undefined && preview && createElement("p", { class: "muted" }, "Lesions are shown in magenta."),
   ];
   return content.some(Boolean) && createElement("div", {}, ...content);
@@ -117,6 +117,7 @@ function createCandidates({ prediction }, advice) {
     "div",
     {},
     createElement("h3", {}, prediction.labels ? "Each disease, judged separately" : "It may be one of these"),
+    prediction.labels && createElement("p", { class: "muted" }, "The chance that the leaf has it. Each is found at a threshold of its own."),
     createElement("ul", { class: "candidates", role: "list" }, ...items),
   );
 }
@@ -125,14 +126,15 @@ function createCandidate(label, prediction, advice) {
   const probability = prediction.probabilities[label];
   const fill = createElement("div", {});
   fill.style.width = `${100 * probability}%`;
-  const decision = prediction.labels && (prediction.labels.includes(label) ? "found, " : "not found, ");
-  const percent = createElement("span", {}, decision && createElement("span", { class: "muted" }, decision), formatProbability(probability));
+  const decision = prediction.labels && (prediction.labels.includes(label) ? " (found)" : " (not found)");
+  const name = createElement("span", {}, createLabelName(label, prediction, advice), createElement("span", { class: "muted" }, decision));
+  const percent = createElement("span", {}, formatProbability(probability));
   const adviceText = advice.createAdvice(label);
   const summary = createElement("summary", {}, prediction.labels ? "If it has " : "If it is ", createLabelName(label, prediction, advice));
   return createElement(
     "li",
     {},
-    createElement("p", { class: "candidate" }, createLabelName(label, prediction, advice), " ", percent),
+    createElement("p", { class: "candidate" }, name, " ", percent),
     createElement("div", { class: "bar", "aria-hidden": true }, fill),
     adviceText && createElement("details", {}, summary, adviceText),
   );
