@@ -108,7 +108,7 @@ def test_page_shows_each_status_and_keeps_markup_as_text(page, markup_run, advic
 
 
 def test_app_shows_several_labels_and_severity(page, trial_run, tmp_path):
-    predictions = trial_run.predict(get_sample_trial().images)
+    predictions = plantkeras.predict(trial_run, get_sample_trial().images)
     expected = [
         max(
             (each for each in predictions if len(each.labels) == count and each.status == "ok"),
