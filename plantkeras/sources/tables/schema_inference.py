@@ -93,7 +93,7 @@ def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, opt
     explicit = {normalize_header(part) for each in names if each for part in (each, *each.split(","))} - {"none"}
     header = find_header(rows, resolver, (explicit, PATH_HEADINGS, _LABEL_HEADINGS))
     if not (data_rows := [row for row in rows if row.number > header.number and row.cells != header.cells]):
-        raise InputError(f"{name} has no rows of images. Use a column such as path.")
+        raise InputError(f"{name} lists no images: it has no rows. Use a column such as path.")
     width = max(len(row.cells) for row in ([header] if count_cells(header) > 1 else [header, *data_rows]))
     headings = [normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)]
     return reshape_table(Table(name, headings, data_rows), resolver, options)
