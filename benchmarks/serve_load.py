@@ -30,8 +30,8 @@ ROUND_COUNT = 10
 LARGE_UPLOAD_COUNT = 8
 LARGEST_IMAGES: list[tuple[str, str, int, dict[str, Any]]] = [
     ("JPEG", "RGB", 250, {}),
-    ("JPEG", "RGB", 146, {"progressive": True}),
-    ("JPEG", "CMYK", 55, {"progressive": True, "subsampling": 0}),
+    ("JPEG", "RGB", 122, {"progressive": True}),
+    ("JPEG", "CMYK", 46, {"progressive": True, "subsampling": 0}),
     ("PNG", "RGB", 51, {"compress_level": 1}),
     ("PNG", "RGBA", 51, {"compress_level": 1}),
     ("PNG", "RGB;16", 25, {}),

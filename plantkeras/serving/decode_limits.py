@@ -12,6 +12,8 @@ from plantkeras.images.preprocessing import DECODE_MARGIN
 MAX_DECODE_BYTES = 460_000_000
 _COMPACT_BYTES_PER_PIXEL, _DEFAULT_BYTES_PER_PIXEL, _HDR_ALPHA_BYTES_PER_PIXEL = 9, 18, 24
 """Upper bounds on the peak memory of `Preprocessor`. benchmarks/serve_load.py checks them."""
+_BYTES_PER_COEFFICIENT = 2.4
+"""An int16, with a margin."""
 _MAX_SIDE = 65_535
 """That of JPEG. In a longer and thinner image, the memory for each row or column would exceed that for its pixels."""
 
@@ -61,4 +63,4 @@ def _get_coefficient_bytes_per_pixel(content: bytes) -> float:
     if has_all_components and not jpeg.info.get("progressive"):
         return 0
     sample_counts = [horizontal * vertical for _, horizontal, vertical, _ in jpeg.layer]
-    return float(2 * sum(sample_counts) / max(sample_counts))
+    return float(_BYTES_PER_COEFFICIENT * sum(sample_counts) / max(sample_counts))

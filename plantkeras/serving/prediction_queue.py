@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import psutil
 from starlette.datastructures import UploadFile
 
 from plantkeras.errors import ImageDecodeError
@@ -18,17 +19,19 @@ from plantkeras.utils.parallel import CPU_COUNT
 
 MAX_QUEUE_LENGTH = 64
 """The limit on images that are waiting or running."""
-MAX_THREAD_COUNT = 8
+MAX_THREAD_COUNT = 4
+"""For small images. With the default recipe, each takes about 25 MB for the model's activations."""
 MAX_SMALL_IMAGE_BYTES = 24_000_000
 """The limit on the size of a file plus the memory to decode it, for images that are decoded concurrently."""
 
 
 class PredictionQueue:
-    """Runs `predictor` for one event loop: small images on a thread for each core, and large ones one at a time."""
+    """Runs `predictor` for one event loop: small images on several threads, and large ones one at a time."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.length = 0
         self._predictor = predictor
+        psutil.heap_trim()  # Loading the default recipe's model leaves 140 MB of freed memory in the heap.
         # Headers are read one at a time too, because several decoders copy the whole file to read one.
         self._header_executor, self._large_image_executor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._small_image_executor = ThreadPoolExecutor(min(CPU_COUNT, MAX_THREAD_COUNT))

@@ -63,7 +63,7 @@ def test_jpeg_with_several_scans_counts_its_coefficients():
     one_component_scan = baseline[:start] + b"\xff\xda\0\x08\x01\x01\0\0\x3f\0" + baseline[start + 14 :]
     for content in progressive, one_component_scan:
         assert estimate_decode_bytes(set_jpeg_size(content, 12000, 9000), INPUT_SHAPE) > 3 * 12000 * 9000
-        with pytest.raises(ImageDecodeError, match=r"16320 × 12240 pixels .* 146 megapixels"):
+        with pytest.raises(ImageDecodeError, match=r"16320 × 12240 pixels .* 122 megapixels"):
             estimate_decode_bytes(set_jpeg_size(content, 16320, 12240), INPUT_SHAPE)
 
 
