@@ -1,5 +1,6 @@
 """`Sample` and `Manifest`, which every source is read into, and their CSV format."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from plantkeras.datasets.grades import order_grades
 from plantkeras.errors import InputError
 from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS, format_labels
 from plantkeras.utils.csv_io import read_csv, write_csv
+from plantkeras.utils.text import normalize_header
 
 SPLITS = ("train", "val", "test")
 COLUMNS = ("path", "label", "group", "split", "source", "sha256", "excluded")
@@ -159,6 +161,15 @@ def has_review_columns(header: Sequence[str]) -> bool:
     return {"path", "label", "excluded", "original_label", "reviewed"} <= set(header)
 
 
+def restore_headings(header: Sequence[str]) -> list[str]:
+    """Return `header` with the headings as `review` or `suggest` wrote them, if it did: `Original Label` is one."""
+    names = *COLUMNS[:2], "excluded", *OPTIONAL_COLUMNS, *REVIEW_COLUMNS, "suggested_severity", "confidence"
+    missing = {normalize_header(name): name for name in names if name not in (*header, "score")}
+    restored = [missing.pop(normalize_header(heading), heading) for heading in header]
+    is_own_table = has_review_columns(restored) or {"path", "label", "suggested_label"} <= set(restored)
+    return restored if is_own_table else list(header)
+
+
 def write_samples(path: Path, samples: Iterable[Sample]) -> None:
     """Write `samples` to the CSV file `path`, with the `COLUMNS` of split.csv and the optional ones that they use."""
     samples = list(samples)
@@ -197,8 +208,9 @@ def apply_optional_cells(sample: Sample, row: Mapping[str, str]) -> Sample:
             raise InputError(f'{location}: the box "{row["box"]}" is not four integers: x, y, width and height.')
         x, y, width, height = map(int, values)
         sample = replace(sample, box=(x, y, width, height))
-    if row.get("task") == "multilabel" and sample.label:
-        sample = replace_labels(sample, filter(None, map(str.strip, sample.label.split(LABEL_SEPARATOR))))
+    if normalize_header(row.get("task", "")) == "multilabel" and sample.label:
+        names = re.split(rf"\s{re.escape(LABEL_SEPARATOR.strip())}\s", sample.label)  # Also at no-break spaces.
+        sample = replace_labels(sample, filter(None, map(str.strip, names)))
     return sample
 
 

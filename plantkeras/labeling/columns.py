@@ -16,7 +16,7 @@ EXCLUSION_REASON = "excluded in review"
 VERSION_COLUMN = "review_version"
 """Holds each row's version, so that a conflict is still detected after the server has restarted."""
 
-_PROBABILITY_HEADING = re.compile(r"p\((?P<is_grade>severity=)?(?P<name>.+)\)", re.DOTALL)
+_PROBABILITY_HEADING = re.compile(r"p\((?P<is_grade>severity=)?(?P<name>.+)\)", re.DOTALL | re.IGNORECASE)
 
 
 def is_multilabel(records: list[Record]) -> bool:

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from math import inf, isfinite
@@ -18,6 +19,7 @@ from plantkeras.labeling.shortcuts import read_shortcuts, write_shortcuts
 from plantkeras.labeling.vocabulary import Vocabulary
 from plantkeras.predictions import format_labels
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.image_table import is_file_name
 from plantkeras.utils.cache import compute_digest
 from plantkeras.utils.csv_io import escape_formula, write_csv
 from plantkeras.utils.text import make_printable
@@ -40,7 +42,10 @@ class ReviewTable:
         self._records = [record | {VERSION_COLUMN: record.get(VERSION_COLUMN, "")} for record in records]
         self._lock, self._file_version = threading.Lock(), self._read_file_version()
         indices = index_by_key((record["path"], record.get("box", "")) for record in records)
-        indices = {key: members for key, members in indices.items() if key[0].strip()}
+        # A row of totals or of units stays in the table, but is not an image.
+        indices = {key: members for key, members in indices.items() if _names_image(key[0], path.parent)}
+        if not indices:
+            raise InputError(f"no row of {path.name} names an image. Check its column `path`.")
         self.images = [
             apply_optional_cells(Sample(path=path.parent / cell, label=""), {"box": box}) for cell, box in indices
         ]
@@ -50,7 +55,8 @@ class ReviewTable:
         self._indices_by_id = {row_id: index for index, row_id in enumerate(self._row_ids)}
         self._initial_reasons = [record["excluded"].replace(EXCLUSION_REASON, "").strip() for record in records]
         self._saved_shortcuts = read_shortcuts(path)
-        self._vocabulary = Vocabulary(self._records, options, self._saved_shortcuts)
+        image_records = [self._records[member] for members in self._record_indices for member in members]
+        self._vocabulary = Vocabulary(image_records, options, self._saved_shortcuts)
         # A cursor is this process's id and a length of the log, which lists the index of each saved edit.
         self._process_id, self._change_log = secrets.token_hex(8), list[int]()
 
@@ -218,11 +224,15 @@ def format_sentence(error: Exception) -> str:
     return f"{message[:1].upper()}{message[1:]}."
 
 
+def _names_image(cell: str, directory: Path) -> bool:
+    return is_file_name(cell) or (directory / cell).is_file()
+
+
 def _get_original_cells(record: Record) -> Record:
     return {name: record[f"original_{name}"] for name in ("label", "severity") if f"original_{name}" in record}
 
 
 def _parse_number(cell: str) -> float | None:
     with suppress(ValueError):
-        return number if isfinite(number := float(cell.replace(",", "."))) else None
+        return number if isfinite(number := float(unicodedata.normalize("NFKC", cell).replace(",", "."))) else None
     return None

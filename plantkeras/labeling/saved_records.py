@@ -35,8 +35,11 @@ def read_saved_records(path: Path) -> list[Record]:
 
 def unescape_rows(table: Table) -> list[Record]:
     """Return the records of a `table` that a run or `review` wrote."""
-    headings = list(map(unescape_cell, table.header))
-    return [{name: unescape_cell(row.get_cell(i)) for i, name in enumerate(headings)} for row in table.rows]
+    headings = list[str]()
+    for number, heading in enumerate(map(unescape_cell, table.header), 1):  # A user's columns may share a heading.
+        headings.append(f"{heading} ({number})" if heading in headings else heading)
+    records = [{name: unescape_cell(row.get_cell(i).strip()) for i, name in enumerate(headings)} for row in table.rows]
+    return [each | {"task": normalize_header(each["task"])} if "task" in each else each for each in records]
 
 
 def merge_source(saved: list[Record], source: list[Record], output_path: Path, source_name: str) -> list[Record]:

@@ -14,6 +14,7 @@ from plantkeras.labeling.columns import (
     VERSION_COLUMN,
     Record,
     format_path_cell,
+    parse_probability_headings,
 )
 from plantkeras.labeling.saved_records import unescape_rows
 from plantkeras.runs import Run
@@ -94,7 +95,7 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
     has_grades = columns.severity is not None
     replaced = {columns.path, columns.severity, *columns.labels}
     width = max(len(table.header), *(len(row.cells) for row in table.rows))
-    if "suggested_label" in table.header:
+    if _is_suggestion_table(table):
         replaced.update(table.match_columns({"task"}))
     other_headings = _name_other_columns(table, [i for i in range(width) if i not in replaced], has_grades=has_grades)
     records = []
@@ -105,7 +106,7 @@ def convert_table(path: Path, options: SourceOptions, directory: Path) -> list[R
         record |= ({"severity": sample.severity} if has_grades else {}) | ({"task": task} if task else {})
         record |= {"box": format_box(sample.box)} if columns.box else {}
         record |= {heading: row.get_cell(column) for column, heading in other_headings.items()}
-        record |= {name: unescape_cell(record[name]) for name in _SUGGESTION_COLUMNS if name in record}
+        record |= {name: unescape_cell(record[name].strip()) for name in _SUGGESTION_COLUMNS if name in record}
         # Without its reason, the saved row would lose its several labels, or would stand for its whole image.
         keeps_reason = MULTIPLE_LABELS_REASON in sample.excluded or (columns.box and not sample.box)
         # A file with the row's literal path may be another row's image.
@@ -134,11 +135,17 @@ def _add_review_columns(records: list[Record], *, has_grades: bool) -> list[Reco
     ]
 
 
+def _is_suggestion_table(table: Table) -> bool:
+    class_names = parse_probability_headings(table.header, is_grade=False)
+    return "label" in table.header and ("suggested_label" in table.header or bool(class_names))
+
+
 def _apply_suggested_task(table: Table, options: SourceOptions) -> SourceOptions:
     """Return `options` with the task and the grades of the model, if `suggest` wrote `table`."""
-    if not {"label", "suggested_label"} <= set(table.header):
+    if not _is_suggestion_table(table):
         return options
-    task = table.rows[0].get_cell(table.header.index("task")) if "task" in table.header else ""
+    tasks = {normalize_header(row.get_cell(column)) for column in table.match_columns({"task"}) for row in table.rows}
+    task = next((each for each in (MULTILABEL_TASK, SEVERITY_TASK) if each in tasks), "")
     if task == MULTILABEL_TASK:
         options = replace(options, task=options.task or task)
     if task == SEVERITY_TASK:

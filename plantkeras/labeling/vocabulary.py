@@ -69,9 +69,12 @@ class Vocabulary:
             with suppress(InputError):  # The page shows it, for the user to correct, but has no button for it.
                 self.add_class(name)
         if "original_severity" in records[0] and not self.has_only_grades:
-            cells = _list_cells(records, "original_severity", "suggested_severity")
-            self.grades = _add_grades(self.grades, cells + parse_probability_headings(records[0], is_grade=True))
-            self.grades = _add_grades(self.grades, _list_cells(records, "severity"))
+            for cells in (
+                parse_probability_headings(records[0], is_grade=True),
+                _list_cells(records, "original_severity", "suggested_severity"),
+                _list_cells(records, "severity"),
+            ):
+                self.grades = _add_grades(self.grades, cells)
         self._unify_grade.cache_clear()
 
     def parse_labels(self, cell: str) -> list[str] | None:

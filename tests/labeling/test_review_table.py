@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -369,3 +370,35 @@ def test_table_saved_without_versions_opens_whole(write_table, open_review, name
     ]
     client.save_edit(1, ["mite"], "2")
     assert read_labels(client.output_path) == {"0.jpg": "none", "1.jpg": "mite", "2.jpg": "rust"}
+
+
+SAVED_TABLE = """path,label,severity,task,excluded,original_label,original_severity,reviewed,review_version
+0.jpg,mite + rust,2,multilabel,,rust,1,yes,v1.1.2
+1.jpg,rust,1,multilabel,excluded in review,rust,1,yes,v1.0.1
+2.jpg,none,0,multilabel,,none,0,,
+"""
+SUGGESTION_TABLE = """path,label,severity,task,suggested_label,suggested_severity,confidence,p(rust),p(severity=2)
+0.jpg,,,multilabel,mite + rust,2,0.8,0.9,0.9
+1.jpg,,,multilabel,none,0,0.9,0.1,0.1
+"""
+RESAVED_FORMS = {
+    "capitals": lambda text: re.sub(r"^.*", lambda match: match[0].upper().replace("_", " "), text),
+    "no-break spaces": lambda text: text.replace(" + ", "\xa0+\xa0"),
+    "task spelling": lambda text: text.replace("multilabel", "Multi-label "),
+    "totals": lambda text: text + "Total,,7\n",
+}
+
+
+@pytest.mark.parametrize("form", RESAVED_FORMS)
+@pytest.mark.parametrize("text", [SAVED_TABLE, SUGGESTION_TABLE], ids=["saved", "suggestions"])
+def test_own_table_is_read_alike_after_a_spreadsheet_changed_its_form(write_table, open_review, text, form):
+    def review_text(text, name):
+        client = open_review(source := write_table(text, f"{name}-reviewed.csv"))
+        source_labels = "original" in text.lower() and read_labels(source)
+        client.save_edit(0, ["rust", "scab"])
+        samples = [
+            (each.path, each.labels, each.severity) for each in build_manifest(client.output_path).included_samples
+        ]
+        return source_labels, client.table["rows"], client.classes, client.grades, samples
+
+    assert review_text(RESAVED_FORMS[form](text), "changed") == review_text(text, "clean")

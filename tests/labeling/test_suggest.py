@@ -55,7 +55,7 @@ def test_model_suggests_from_the_cache_of_an_earlier_round(fast_run, leaves, tmp
         assert float(row["confidence"]) == pytest.approx(prediction.confidence, abs=1e-3)
     with pytest.raises(InputError, match="has no clear label"):
         build_manifest(second.path)
-    assert open_review(second).table["classes"] == fast_run.classes
+    assert open_review(second).classes == fast_run.classes
 
 
 @pytest.mark.parametrize("name", ["round.csv", "round.xlsx"])
@@ -70,9 +70,9 @@ def test_table_tells_review_the_task_classes_and_grades(write_table, open_review
     )
     image = (tmp_path / "0.jpg").rename(tmp_path / "-0.jpg")
     write_tables(tmp_path / name, create_suggestion_table([image], [prediction], "multilabel", tmp_path), None)
-    table = open_review(tmp_path / name).table
-    assert (table["classes"], table["grades"]) == (["+ve", "miner", "rust"], ["0", "2", "10"])
-    assert table["rows"][0]["suggested"] == {"labels": ["+ve", "rust"], "severity": "2"}
+    client = open_review(tmp_path / name)
+    assert (client.classes, client.grades) == (["+ve", "miner", "rust"], ["0", "2", "10"])
+    assert client.table["rows"][0]["suggested"] == {"labels": ["+ve", "rust"], "severity": "2"}
 
 
 @pytest.mark.parametrize(

@@ -128,10 +128,11 @@ def test_every_random_edit_is_saved_or_shown_as_a_conflict(open_page, open_tab, 
     header = ",".join(["path,label,severity,suggested_label,suggested_severity", *headings])
     rows = [f"{index}.jpg,class0,0,," + ",0" * len(headings) for index in range(ROW_COUNT)]
     tabs = {"a": open_page("\n".join([header, *rows])), "b": open_tab(f"{server.url}?b")}
-    written, replaced, refused = set(), set(), set()
+    written, replaced, refused, conflicts = set(), set(), set(), []
 
     def resolve_conflicts(tab, *, uses_mine):
         for saved_names, own_names in tab.page.evaluate(RESOLVE_CONFLICTS, "use-all" if uses_mine else "keep-all"):
+            conflicts.append(own_names)
             if uses_mine:
                 replaced.update(set(saved_names) - set(own_names))
             else:
@@ -176,7 +177,7 @@ def test_every_random_edit_is_saved_or_shown_as_a_conflict(open_page, open_tab, 
             resolve_conflicts(tab, uses_mine=False)
     samples = build_manifest(tmp_path / "labels-reviewed.csv").samples
     assert written - {name for each in samples for name in (each.label, each.severity)} - replaced - refused == set()
-    assert refused, "the seed causes no conflict"
+    assert conflicts, "the seed causes no conflict"
     for tab in tabs.values():
         for index, sample in enumerate(samples):
             tab.wait_for_text(f"#cell-{index} .caption > :first-child", f"{sample.label}Grade {sample.severity}")

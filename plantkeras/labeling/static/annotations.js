@@ -4,6 +4,10 @@ export function formatLabels(labels) {
   return labels.join(" + ") || "none";
 }
 
+export function getFileName(row) {
+  return row.path.split(/[\\/]/).at(-1);
+}
+
 export function haveEqualLabels(first, second) {
   return JSON.stringify(first.labels?.toSorted()) === JSON.stringify(second.labels?.toSorted());
 }

@@ -1,6 +1,6 @@
 // The preview and the caption of one row, in the grid and in the zoom view.
 
-import { disagreesWithModel, formatLabels, isChanged, isExcluded } from "./annotations.js";
+import { disagreesWithModel, formatLabels, getFileName, isChanged, isExcluded } from "./annotations.js";
 import { RETRY_MILLISECONDS } from "./api.js";
 import { createElement, formatPercent } from "./web/dom.js";
 
@@ -30,7 +30,7 @@ export function createCaption(row) {
     createElement(
       "p",
       { class: "muted" },
-      createElement("span", { class: "truncated file-name", title: row.path }, row.path.split(/[\\/]/).at(-1)),
+      createElement("span", { class: "truncated file-name", title: row.path }, getFileName(row)),
       createStateBadge(row),
     ),
   );

@@ -1,6 +1,6 @@
 // Lists the edits that the server refused, each beside the saved value, for the user to choose.
 
-import { formatLabels, isExcluded, pickFields } from "./annotations.js";
+import { formatLabels, getFileName, isExcluded, pickFields } from "./annotations.js";
 import { createPreview, createText } from "./card.js";
 import { bindButton } from "./input.js";
 import { createElement, getElement } from "./web/dom.js";
@@ -35,7 +35,7 @@ export function showConflicts(store, { getThumbnailUrl, applyUpdates }) {
     });
     item.buttons[1].disabled = Boolean(conflict.detail);
     const detail = conflict.detail && createElement("p", { class: "detail" }, conflict.detail);
-    const name = createElement("p", { class: "muted truncated", title: row.path }, row.path);
+    const name = createElement("p", { class: "muted truncated", title: row.path }, getFileName(row));
     return createElement("li", {}, createPreview(getThumbnailUrl(row)), createElement("div", {}, name, ...item.buttons, detail));
   };
   getElement("conflict-list").replaceChildren(...items.slice(0, MAX_ITEM_COUNT).map(createItem));

@@ -87,7 +87,8 @@ export class Grid {
     this.#width = this.#content.clientWidth;
     this.columnCount = Math.max(1, Math.round(this.#width / getElement("card-size").valueAsNumber));
     this.#cellWidth = this.#width / this.columnCount;
-    this.#cellHeight = Math.round(0.85 * this.#cellWidth) + CAPTION_HEIGHT;
+    const maxHeight = Math.max(2 * CAPTION_HEIGHT, this.#viewport.clientHeight - 2 * this.#content.offsetTop);
+    this.#cellHeight = Math.min(maxHeight, Math.round(0.85 * this.#cellWidth) + CAPTION_HEIGHT);
     this.#content.style.height = `${Math.ceil(this.rows.length / this.columnCount) * this.#cellHeight}px`;
     this.#scrollToCursor();
     this.refresh();

@@ -10,11 +10,11 @@ export function renderSaveStatus({ pending, conflicts, errorMessage, isDurable, 
   setText("save-status", status[0]);
   getElement("save-status").dataset.status = status[1];
 
-  const advice = isDurable ? "This browser keeps them until then." : "Keep this page open: the browser cannot store them.";
+  const advice = isDurable ? "This browser keeps them, and retries." : "Keep this page open: the browser cannot store them.";
   setText("error", errorMessage && pending.length ? `The latest changes are not saved. ${errorMessage} ${advice}` : errorMessage);
   getElement("error").hidden = !errorMessage;
   const count = conflicts.length.toLocaleString();
-  setText("conflict-text", conflicts.length === 1 ? "1 change is not saved: it conflicts with the table." : `${count} changes are not saved: they conflict with the table.`);
+  setText("conflict-text", `${count} conflicting ${conflicts.length === 1 ? "change is" : "changes are"} not saved.`);
   getElement("conflict-banner").hidden = !conflicts.length;
   getElement("completion").hidden = !isComplete || status[0] !== "Saved";
 }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from plantkeras.datasets.manifest import has_review_columns
+from plantkeras.datasets.manifest import has_review_columns, restore_headings
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.file_formats import TABLE_SUFFIXES, Table, read_sheets
 from plantkeras.utils.csv_io import unescape_cell
@@ -14,7 +14,7 @@ def find_review_table(path: Path) -> Table | None:
     """Return the table in the file at `path` if `review` saved it. A spreadsheet may have saved it again since."""
     for rows in read_sheets(path).values() if path.suffix.lower() in TABLE_SUFFIXES else ():
         for index, row in enumerate(rows):
-            if has_review_columns(header := [cell.strip() for cell in row.cells]):
+            if has_review_columns(header := restore_headings([cell.strip() for cell in row.cells])):
                 return Table(path.name, header, [each for each in rows[index + 1 :] if each.cells != row.cells])
     return None
 
@@ -32,7 +32,7 @@ def restrict_options(path: Path, options: SourceOptions, *, is_only_source: bool
         is_one_hot = set(map(normalize_header, (name or "").split(","))) <= headings
         return name if name and (normalize_header(name) in headings or is_one_hot) else None
 
-    cells = (unescape_cell(row.get_cell(table.header.index("path"))) for row in table.rows)
+    cells = (unescape_cell(row.get_cell(table.header.index("path")).strip()) for row in table.rows)
     has_own_images = any((path.parent / cell).is_file() for cell in cells)
     has_grades = "original_severity" in table.header
     return replace(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 
+from plantkeras.datasets.manifest import restore_headings
 from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns
@@ -95,7 +96,7 @@ def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, opt
     if not (data_rows := [row for row in rows if row.number > header.number and row.cells != header.cells]):
         raise InputError(f"{name} lists no images: it has no rows. Use a column such as path.")
     width = max(len(row.cells) for row in ([header] if count_cells(header) > 1 else [header, *data_rows]))
-    headings = [normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)]
+    headings = restore_headings([normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)])
     return reshape_table(Table(name, headings, data_rows), resolver, options)
 
 
