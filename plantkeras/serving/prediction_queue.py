@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import psutil
 from starlette.datastructures import UploadFile
 
 from plantkeras.errors import ImageDecodeError
 from plantkeras.inference.predictor import Predictor
 from plantkeras.measurement.mask_files import encode_mask
 from plantkeras.predictions import EncodedMaskPrediction, Prediction
+from plantkeras.serving.allocator import limit_retained_memory
 from plantkeras.serving.decode_limits import estimate_decode_bytes
 from plantkeras.serving.uploads import make_overload_error
 from plantkeras.utils.parallel import CPU_COUNT
@@ -31,7 +31,7 @@ class PredictionQueue:
     def __init__(self, predictor: Predictor) -> None:
         self.length = 0
         self._predictor = predictor
-        psutil.heap_trim()  # Loading the default recipe's model leaves 140 MB of freed memory in the heap.
+        limit_retained_memory()
         # Headers are read one at a time too, because several decoders copy the whole file to read one.
         self._header_executor, self._large_image_executor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._small_image_executor = ThreadPoolExecutor(min(CPU_COUNT, MAX_THREAD_COUNT))
