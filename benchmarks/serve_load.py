@@ -31,7 +31,7 @@ LARGE_UPLOAD_COUNT = 8
 LARGEST_IMAGES: list[tuple[str, str, int, dict[str, Any]]] = [
     ("JPEG", "RGB", 250, {}),
     ("JPEG", "RGB", 122, {"progressive": True}),
-    ("JPEG", "CMYK", 46, {"progressive": True, "subsampling": 0}),
+    ("JPEG", "CMYK", 45, {"progressive": True, "subsampling": 0}),
     ("PNG", "RGB", 51, {"compress_level": 1}),
     ("PNG", "RGBA", 51, {"compress_level": 1}),
     ("PNG", "RGB;16", 25, {}),
