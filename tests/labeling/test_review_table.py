@@ -383,6 +383,7 @@ SUGGESTION_TABLE = """path,label,severity,task,suggested_label,suggested_severit
 """
 RESAVED_FORMS = {
     "capitals": lambda text: re.sub(r"^.*", lambda match: match[0].upper().replace("_", " "), text),
+    "padding": lambda text: text.replace(",", ", "),
     "no-break spaces": lambda text: text.replace(" + ", "\xa0+\xa0"),
     "task spelling": lambda text: text.replace("multilabel", "Multi-label "),
     "totals": lambda text: text + "Total,,7\n",

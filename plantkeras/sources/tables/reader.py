@@ -211,7 +211,7 @@ def _read_row(row: Row, image: RowImage, table: Table, columns: Columns, path: P
     excluded = ""
     if table.has_canonical_cells:
         row = Row(row.number, [unescape_cell(cell) for cell in row.cells])
-        excluded = row.get_cell(table.header.index("excluded"))
+        excluded = row.get_cell(table.header.index("excluded")).strip()
 
     name, split_cell = row.get_cell(columns.path), normalize_text(row.get_cell(columns.split))
     split = columns.read_flagged_split(row) or parse_split_name(split_cell)
