@@ -2,6 +2,7 @@ import base64
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -11,6 +12,7 @@ from plantkeras.reports.findings import Findings
 from plantkeras.reports.paths import PathShortener, name_directories
 from plantkeras.runs import Run
 from plantkeras.sources import build_manifest
+from plantkeras.sources.tables.row_images import find_path_problem
 from tests.synthetic_predictions import make_mask_results
 
 
@@ -56,6 +58,22 @@ def test_shorten_path_distinguishes_equal_names_in_two_sources(tmp_path):
         path.touch()
     shortener = PathShortener.from_samples(Sample(path=path, label="rust", source=path.parts[-3]) for path in paths)
     assert list(map(shortener.shorten_path, paths)) == ["lab/rust/1.jpg", "field/rust/1.jpg"]
+
+
+def test_shorten_path_does_linear_work_on_equal_names(tmp_path):
+    paths = [tmp_path / f"plot{number}" / "1.jpg" for number in range(50)]
+    for path in paths:
+        path.parent.mkdir()
+        path.touch()
+    shortener = PathShortener.from_paths(paths)
+    with mock.patch.object(shortener, "_get_relative_parts", wraps=shortener._get_relative_parts) as get_parts:
+        assert list(map(shortener.shorten_path, paths)) == [f"{path.parent.name}/1.jpg" for path in paths]
+    assert get_parts.call_count <= 2 * len(paths)
+
+
+def test_ambiguous_cell_shows_only_its_file_name(tmp_path):
+    problem = find_path_problem(r"D:\John Smith\x.jpg", [tmp_path / "a" / "x.jpg", tmp_path / "b" / "x.jpg"], tmp_path)
+    assert PathShortener([tmp_path]).shorten_text(problem).startswith('"x.jpg" could be any of "a/x.jpg", "b/x.jpg"')
 
 
 def decode_charts(page):
