@@ -40,8 +40,14 @@ class Explanation:
     previews: tuple[str, ...] = field(default=(), repr=False)
     subject: str = ""
 
+    def describe_missing_map(self) -> str:
+        """Return why a readable image has no map, or "" if it has one. The lowest grade may denote mild symptoms."""
+        if len(self.previews) != 1:
+            return ""
+        return "the lowest grade is predicted" if self.diagnosis.labels is None else "no symptom is predicted"
+
     def __str__(self) -> str:
-        outcome = " (no map: no symptom is predicted)" if len(self.previews) == 1 else ""
+        outcome = f" (no map: {reason})" if (reason := self.describe_missing_map()) else ""
         return make_printable(f"{self.diagnosis} -> {self.file}" if self.file else f"{self.diagnosis}{outcome}")
 
 
