@@ -67,8 +67,10 @@ _COBB_SCORE = re.compile(
     rf"(?P<response>{_RESPONSE}(?:[\s,/-]*{_RESPONSE}){{0,3}})",
     re.IGNORECASE,
 )
-# The text after a number, if it holds a second score: 20S-10MS, 10R-tMR, 2 or 3.
-_SECOND_SCORE = re.compile(rf"{_RESPONSE}{{1,2}}(?:\d|t{_RESPONSE}+$)|(?:or|and|to|bis|[aàá]|o|ou|oder)\d")
+# The text after a number and outside parentheses, if it holds a second score: 20S-10MS, 10R-tMR, 2 or 3.
+_SECOND_SCORE = re.compile(
+    rf"{_RESPONSE}{{1,2}}(?:\d+|t){_RESPONSE}{{1,2}}(?:\d|$)|(?:or|and|to|bis|[aàá]|o|ou|oder)\d"
+)
 _MONTH_NAMES = (
     "jan janv ene gen, feb fev fév févr, mar mars mär mrz, apr avr abr, may mai mag, jun juin juni giu, "
     "jul juil juli lug, aug août ago, sep sept set, oct okt out ott, nov, dec déc dez dic"
@@ -225,7 +227,8 @@ def _parse_interval(text: str) -> _Rank | None:
         return None
     description = normalize_header(match["description"] or "")
     low, high = (float((match[group] or match["first"]).replace(",", ".")) for group in ("first", "second"))
-    if low > high or description.rstrip("0123456789") in _MONTHS or _SECOND_SCORE.match(description):
+    has_second_score = _SECOND_SCORE.match(normalize_header((match["description"] or "").partition("(")[0]))
+    if low > high or description.rstrip("0123456789") in _MONTHS or has_second_score:
         return None
     if not match["second"]:
         low, high = -inf if match["below"] else low, inf if match["above"] or match["plus"] else high

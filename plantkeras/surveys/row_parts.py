@@ -23,10 +23,10 @@ def iterate_row_parts(image_list: ImageList, options: SourceOptions) -> Iterator
     table, images = image_list
     samples = [Sample(path=image.path, label="", excluded=image.problem, origin="the row's image") for image in images]
     if options.boxes != "ignore" and (columns := _find_filled_box_columns(table)):
-        if options.boxes is None and normalize_header(table.header[columns.values[0]]) == "x":
+        if options.boxes is None and normalize_header(table.header[columns.values[0]]) in ("x", "left"):
             raise InputError(
-                f"{table.name}: {table.quote_columns(columns.values)} could be a box in the image, or a plant's "
-                "position and size. Give --boxes crop or --boxes ignore."
+                f"{table.name}: {table.quote_columns(columns.values)} could be a box in the image, or describe "
+                "a plant or a plot. Give --boxes crop or --boxes ignore."
             )
         log_info(f"{table.name}: each row is cropped to its box in {table.quote_columns(columns.values)}. See --boxes.")
         samples, messages = attach_boxes(samples, read_boxes(table, columns))

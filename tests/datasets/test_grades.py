@@ -26,6 +26,9 @@ from plantkeras.datasets.grades import GradeOrderError, find_equal_grade, order_
         "R|R-MR|MR|MR-MS|MS|MSS|S|VS",
         "0|0;|1-|1|2|2+|3-|3|3+|4",
         "1|2+|3",
+        "1 R (0-5%)|3 MR (6-25%)|7 S (>50%)",
+        "1 R 0-5%|3 MR 6-25%",
+        "1 (bis 5%)|2 (bis 25%)",
     ],
 )
 def test_grades_are_ordered_from_any_order(text):

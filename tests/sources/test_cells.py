@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plantkeras.errors import InputError
+from plantkeras.sources import SourceOptions, build_manifest
 from plantkeras.sources.tables import file_formats, workbooks
 from plantkeras.sources.tables.file_formats import DITTO_MARKS, decode_text, read_sheets
 from plantkeras.utils.number_formats import format_value
@@ -123,6 +124,16 @@ def test_merged_cells_are_found_among_empty_rows_and_extensions(write_sheet_data
     trailer = '<mergeCells><mergeCell ref="A1:A2"/></mergeCells>'
     trailer += '<extLst><ext uri="u" xmlns:xm="m"><xm:row>1</xm:row><xm:f>A1</xm:f><xm:sqref/></ext></extLst>'
     assert read_cells(write_sheet_data(rows, trailer)) == [["7"], ["7", "2"]]
+
+
+def test_uncalculated_formula_on_another_sheet_is_ignored_with_the_sheet_option(write_images):
+    path, workbook = write_images(["a.jpg"]) / "table.xlsx", openpyxl.Workbook()
+    workbook.active.append(["a.jpg", "rust"])
+    workbook.create_sheet("Summary").append(["=COUNTA(Sheet!A:A)"])
+    workbook.save(path)
+    with pytest.raises(InputError, match=r'"Summary" has 1 formula.*--sheet'):
+        build_manifest(path)
+    assert build_manifest(path, SourceOptions(sheet="Sheet")).classes == ["rust"]
 
 
 def test_uncalculated_formulas_are_named(tmp_path):

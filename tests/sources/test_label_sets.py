@@ -132,7 +132,10 @@ def test_one_multilabel_source_makes_all_multilabel(write_images):
 
 @pytest.mark.parametrize(
     "healthy",
-    ["healthy", "Healthy Leaf", "Apple___healthy", "TomatoHealthy", "no_disease", "disease-free", "gesund", "Sana"],
+    [
+        *("healthy", "Healthy Leaf", "Apple___healthy", "TomatoHealthy", "ishealthy", "gesund", "Sana"),
+        *("no_disease", "disease-free", "not infected", "non-diseased"),
+    ],
 )
 def test_healthy_means_no_label(read_rows, healthy):
     rows = ["rust", "scab", "rust;scab", f"rust;scab;{healthy}", healthy]
@@ -144,7 +147,19 @@ def test_healthy_means_no_label(read_rows, healthy):
     assert healthy in read_rows("labels", rows, task="multiclass").classes
 
 
-@pytest.mark.parametrize("label", ["unhealthy", "not healthy", "Non-Healthy", "partly healthy", "abnormal", "Na"])
+@pytest.mark.parametrize(
+    "label",
+    [
+        "unhealthy",
+        "not healthy",
+        "Non-Healthy",
+        "partly healthy",
+        "no healthy tissue",
+        "HealthyLooking",
+        "abnormal",
+        "Na",
+    ],
+)
 def test_other_labels_do_not_mean_healthy(read_rows, label):
     assert label in read_rows("labels", ["rust", label], task="multilabel").classes
     assert "healthy" in read_rows(f"rust,{label}", ["1,0", "0,1", "0,0"]).classes

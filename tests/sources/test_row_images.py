@@ -5,6 +5,7 @@ import pytest
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
 from plantkeras.sources.tables.image_list import read_image_list
+from plantkeras.sources.tables.path_resolver import ImagePathResolver
 
 
 @pytest.fixture(params=["survey", "training"])
@@ -87,6 +88,32 @@ def test_missing_image_does_not_match_another_rows_file_of_a_similar_name(match_
 def test_corrected_label_keeps_its_uniquely_named_image(match_rows):
     files = ["rust/a.jpg", "rust/b.jpg", "scab/c.jpg"]
     assert match_rows(files, ["image,label", "a.jpg,rust", "b.jpg,scab", "c.jpg,scab"]) == files
+
+
+@pytest.mark.parametrize("heading", ["severity", "Visual score", "rater_2"])
+def test_assessment_may_differ_from_the_directory_of_a_uniquely_named_image(match_rows, heading):
+    files = ["mild/a.jpg", "mild/b.jpg", "severe/c.jpg"]
+    assert match_rows(files, [f"image,{heading}", "a.jpg,mild", "b.jpg,severe", "c.jpg,severe"]) == files
+
+
+def test_corrected_grade_keeps_its_uniquely_named_image(write_images):
+    root = write_images(["1/a.jpg", "1/b.jpg", "2/c.jpg"])
+    (root / "table.csv").write_text("image,label,Befall\na.jpg,rust,1\nb.jpg,rust,2\nc.jpg,scab,2")
+    samples = build_manifest(root / "table.csv", SourceOptions(severity_column="Befall")).included_samples
+    assert [sample.severity for sample in samples] == ["1", "2", "2"]
+
+
+def test_moved_path_is_compared_only_with_files_in_directories_that_fit(write_images, monkeypatch):
+    files = [f"plot{index}/images/leaf.jpg" for index in range(20)]
+    root, compared = write_images(files), []
+    fits_directories = ImagePathResolver._fits_directories
+
+    def record_comparison(self, written, entry):
+        compared.append(entry.path)
+        return fits_directories(self, written, entry)
+
+    monkeypatch.setattr(ImagePathResolver, "_fits_directories", record_comparison)
+    assert ImagePathResolver(root).resolve("C:/trial/plot7/images/leaf.jpg") == compared == [root / files[7]]
 
 
 def test_recurring_name_does_not_match_another_class(match_rows):

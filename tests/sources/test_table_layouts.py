@@ -72,6 +72,23 @@ def test_every_data_row_is_kept(read_survey, lines, stems):
     assert [row["stem"] for row in read_survey(lines)] == stems
 
 
+def test_headings_may_end_with_a_colon(read_survey):
+    assert read_survey(["Datei:,Befall:", "a.jpg,Rost"]) == [{"Datei:": "a.jpg", "Befall:": "Rost", "stem": "a"}]
+
+
+def test_named_heading_may_be_a_value_of_its_column(write_table):
+    path = write_table(["leaf,rust", "a.jpg,rust", "b.jpg,healthy"])
+    samples = build_manifest(path, SourceOptions(label_column="rust")).samples
+    assert [each.label for each in samples] == ["rust", "healthy"]
+
+
+def test_long_table_is_joined_by_a_plot_column_after_the_timestamp(read_survey):
+    observations = "photo,a.jpg,P1,Ann", "photo,b.jpg,P2,Ann", "score,7,P2,Bo", "score,1,P1,Bo"
+    rows = ("1,{},{},2026-06-01,{},{}".format(*each.split(",")) for each in observations)
+    survey = read_survey(["block,trait,value,timestamp,plot,person", *rows])
+    assert select_cells(survey, "plot", "stem", "score") == [("P1", "a", "1"), ("P2", "b", "7")]
+
+
 def test_long_table_gives_each_image_the_traits_of_its_plot(read_survey):
     lines = create_observations(
         "P1 height 81 1",
@@ -140,6 +157,13 @@ def test_wide_table_asks_which_unrelated_columns_to_read(read_survey):
         read_survey(lines)
     assert select_cells(read_survey(lines, path_column="upper,lower"), "stem") == [("a",), ("b",)]
     assert select_cells(read_survey(lines, path_column="lower"), "stem", "upper") == [("b", "a.jpg")]
+
+
+@pytest.mark.parametrize("header", [[], ["V1,V2,V3"]])
+def test_columns_without_headings_are_not_a_series_of_images(read_survey, header):
+    lines = [*header, "a.jpg,b.jpg,rust", "c.jpg,d.jpg,scab"]
+    with pytest.raises(InputError, match="all name images"):
+        read_survey(lines)
 
 
 def test_images_of_one_wide_row_share_a_label_and_a_group(write_table):

@@ -114,6 +114,12 @@ def test_columns_that_could_describe_a_plant_need_the_boxes_option():
     ]
 
 
+def test_columns_that_could_be_leaf_positions_or_map_bounds_need_the_boxes_option():
+    Path("trial.csv").write_text("image,left,top,right,bottom\nleaf.png,1,2,5,6")
+    with pytest.raises(plantkeras.InputError, match="--boxes crop or --boxes ignore"):
+        plantkeras.measure("trial.csv")
+
+
 def test_leaves_in_a_box_have_the_coordinates_of_the_image(boxed_images):
     expected = [
         each.box._replace(x=each.box.x + PAGES[1].shape[1]) for each in plantkeras.measure(PAGES[2], per_leaf=True)

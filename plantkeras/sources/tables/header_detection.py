@@ -17,16 +17,19 @@ _SAMPLE_ROWS = 200
 _MISSING_IMAGE = re.compile(r"\W*|#?n\W?[ad]\W?|nan|null|none|missing|lost|no (?:photo|image|picture)")
 
 
-def find_header(rows: list[Row], resolver: ImagePathResolver, known_headings: Sequence[Collection[str]]) -> Row:
+def find_header(
+    rows: list[Row], resolver: ImagePathResolver, explicit: Collection[str], known_headings: Sequence[Collection[str]]
+) -> Row:
     """Return the header among the non-blank `rows`, or `NO_HEADER`.
 
     Args:
         rows: The rows of a sheet.
         resolver: Distinguishes an image id from a heading.
+        explicit: The normalized headings that the options name.
         known_headings: For each role of a column, its usual normalized headings.
 
     Returns:
-        The row above the first file name that has the most `known_headings`. Without any, the widest row above the
+        The row above the first file name that has the most of these headings. Without any, the widest row above the
         first one that resembles the data. Ties go to the upper of adjacent rows, so that no data row is lost.
     """
     rows = rows[:_SAMPLE_ROWS]
@@ -45,9 +48,11 @@ def find_header(rows: list[Row], resolver: ImagePathResolver, known_headings: Se
         # In a long table, `photo` and `disease` are also values of the column of traits.
         unique = [cell for column, cell in enumerate(row.cells) if patterns[column, _make_pattern(cell)] <= 1]
         headings = set(map(normalize_header, unique))
+        if row is rows[0]:  # The column `rust` may have the values `rust` and `healthy`.
+            headings |= set(map(normalize_header, row.cells)).intersection(explicit)
         cell = row.get_cell(image_column)
         has_image_heading = cell in unique and is_image_heading(cell) and not is_missing_image(cell)
-        return sum(not headings.isdisjoint(known) for known in known_headings) or has_image_heading
+        return sum(not headings.isdisjoint(known) for known in (explicit, *known_headings)) or has_image_heading
 
     def is_data(row: Row) -> bool:
         word_count = sum(_has_letter(pattern) for _, pattern in _list_patterns(row.cells))
@@ -61,7 +66,7 @@ def find_header(rows: list[Row], resolver: ImagePathResolver, known_headings: Se
     if best_count:
         candidates = [row for row in candidates if count_known_headings(row) == best_count]
     else:
-        candidates = [row for row in candidates if not any(cell.rstrip().endswith(":") for cell in row.cells)]
+        candidates = [row for row in candidates if not _has_captioned_values(row)]
         leading = takewhile(lambda row: count_cells(row) < width or not is_data(row), candidates)
         candidates = [row for row in leading if not is_data(row)]
 
@@ -85,6 +90,11 @@ def is_missing_image(cell: str) -> bool:
 def count_cells(row: Row) -> int:
     """Return the number of cells in `row` that are not blank."""
     return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _has_captioned_values(row: Row) -> bool:
+    """Return whether only some cells of `row` end with a colon, as in the title `Site:,north`."""
+    return 0 < sum(cell.rstrip().endswith(":") for cell in row.cells) < count_cells(row)
 
 
 def _list_patterns(cells: Sequence[str]) -> list[tuple[int, str]]:

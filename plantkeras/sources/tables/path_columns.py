@@ -20,6 +20,8 @@ PATH_HEADINGS = {
 _GENERIC_HEADINGS = {"id", "name"}
 _IMAGE_HEADING = re.compile(r".*(?:photo|foto|imagen?|img|picture|bild)s?(?:path|file|filename|name|id|no|number)?\d*")
 _DERIVED_HEADING = re.compile(r"mask|overlay|thumb|segment")
+_DEFAULT_HEADING = re.compile(r"(?:column|unnamed|field|v|x)?\d+")
+"""What plantkeras, pandas or R calls a column without a heading."""
 _SAMPLE_ROWS = 200
 
 type _Matches = dict[int, list[Path]]
@@ -32,8 +34,12 @@ def is_image_heading(name: str) -> bool:
 
 
 def are_numbered_headings(names: Iterable[str]) -> bool:
-    """Return whether `names` differ only in their digits, as `photo`, `photo_2` and `photo_3` do."""
-    return len({re.sub(r"\d+", "", normalize_header(name)) for name in names}) == 1
+    """Return whether `names` differ only in their digits, as `photo`, `photo_2` and `photo_3` do.
+
+    Default headings, such as `column 1` and `column 2`, are unrelated: the second may name masks.
+    """
+    keys = map(normalize_header, names)
+    return len({key if _DEFAULT_HEADING.fullmatch(key) else re.sub(r"\d+", "", key) for key in keys}) == 1
 
 
 def find_path_columns(table: Table, resolver: ImagePathResolver, options: SourceOptions) -> list[int]:

@@ -23,6 +23,7 @@ _UPLOAD_AFFIXES = (
     re.compile(r"_[^\W_]{7}(?=\.\w+$)"),
 )
 _RESERVED_CHARACTER = re.compile(r'[?<>:*|"]')
+_ROOT = "/"
 _DERIVED_DIRECTORIES = frozenset({"masks", "overlays"})
 """Their files, such as those of `measure --out`, have the names of the images that they were made from."""
 
@@ -129,7 +130,7 @@ class ImagePathResolver:
         stem, _, extension = name.rpartition(".")
         converted = [stem] if f".{extension}" in IMAGE_SUFFIXES else []
         for key in chain([name], _iterate_sanitized_names(name), converted):
-            entries = [entry for entry in self._by_name.get(key, ()) if self._fits_directories(written, entry)]
+            entries = [entry for entry in self._list_candidates(key, written) if self._fits_directories(written, entry)]
             exact = [e for e in entries if key in (make_match_key(e.path.name), make_match_key(e.path.stem))]
             if entries := exact or (entries if key == name else []):
                 break
@@ -137,6 +138,20 @@ class ImagePathResolver:
         if entries and len(written) > len(entries[0].directories) and self._has_other_directory(cell, entries):
             return []
         return [Match(entry.path, entry.directories, written, key != name) for entry in entries]
+
+    def _list_candidates(self, name: str, written: Directories) -> list[_Entry]:
+        """Return a superset of the entries called `name` that fit `written`, without scanning those of every plot."""
+        entries = self._by_name.get(name, [])
+        if not written or len(entries) < 2:
+            return entries
+        if (index := self._suffix_indices.get(name)) is None:
+            index = self._suffix_indices[name] = {}
+            for entry in entries:
+                directories = (_ROOT, *entry.directories)
+                for start in range(len(directories)):
+                    index.setdefault(directories[start:], []).append(entry)
+        suffixes = written, *((_ROOT, *written[start + 1 :]) for start in range(len(written)))
+        return [entry for suffix in suffixes for entry in index.get(suffix, ())]
 
     def _fits_directories(self, written: Directories, entry: _Entry) -> bool:
         """Return whether `entry` is in the directory that fits `written` best: scab/1.jpg is not rust/1.jpg."""
@@ -167,6 +182,11 @@ class ImagePathResolver:
     @cached_property
     def _directory_suffixes(self) -> set[Directories]:
         return {names[start:] for names in self._directories for start in range(len(names))}
+
+    @cached_property
+    def _suffix_indices(self) -> dict[str, dict[Directories, list[_Entry]]]:
+        """For each recurring name that was looked up, its entries by each suffix of their directories from `_ROOT`."""
+        return {}
 
     @cached_property
     def _by_stored_name(self) -> dict[str, list[_Entry]]:

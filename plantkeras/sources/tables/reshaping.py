@@ -20,6 +20,8 @@ from plantkeras.utils.text import format_count, make_match_key, normalize_header
 
 _TRAIT_HEADINGS = ("trait", "traitname", "observationvariablename", "variable")
 _TIMESTAMP_HEADINGS = ("timestamp", "timetaken", "observationtimestamp")
+_OBSERVATION_HEADING = re.compile("person|collector|location|geocoordinates|number|devicename|attached.*|notes?")
+"""After the timestamp, as in Field Book's export, these columns describe the observation and not its plot."""
 _MAX_TRAIT_COLUMNS = 1000
 
 type _Traits = dict[str, list[Row]]
@@ -41,7 +43,7 @@ class _LongColumns(NamedTuple):
 
 
 def reshape_table(table: Table, resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
-    """Return `table` with one row per image, and its path column. No cell is dropped.
+    """Return `table` with one row per image, and its path column.
 
     Raises:
         InputError: If no column names an image, or the choice among several is ambiguous.
@@ -67,9 +69,13 @@ def _find_long_columns(table: Table) -> _LongColumns | None:
     if table.has_canonical_cells or not traits or not values or len(table.get_values(traits[0])) < 2:
         return None
     timestamp = next(iter(table.rank_columns(_TIMESTAMP_HEADINGS)), None)
-    # In Field Book's export, the timestamp and the columns after it describe the observation.
     end = timestamp if timestamp is not None and timestamp > values[0] else len(table.header)
-    unit = [column for column in range(end) if column not in (traits[0], values[0], timestamp)]
+    unit = [
+        column
+        for column, name in enumerate(table.header)
+        if column not in (traits[0], values[0], timestamp)
+        and (column < end or not _OBSERVATION_HEADING.fullmatch(normalize_header(name)))
+    ]
     return _LongColumns(traits[0], values[0], timestamp, unit) if unit else None
 
 

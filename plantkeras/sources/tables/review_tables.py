@@ -10,9 +10,9 @@ from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import normalize_header
 
 
-def find_review_table(path: Path) -> Table | None:
+def find_review_table(path: Path, sheet: str | None = None) -> Table | None:
     """Return the table in the file at `path` if `review` saved it. A spreadsheet may have saved it again since."""
-    for rows in read_sheets(path).values() if path.suffix.lower() in TABLE_SUFFIXES else ():
+    for rows in read_sheets(path, sheet).values() if path.suffix.lower() in TABLE_SUFFIXES else ():
         for index, row in enumerate(rows):
             if has_review_columns(header := restore_headings([cell.strip() for cell in row.cells])):
                 return Table(path.name, header, [each for each in rows[index + 1 :] if each.cells != row.cells])
@@ -24,7 +24,7 @@ def restrict_options(path: Path, options: SourceOptions, *, is_only_source: bool
 
     Such an option names a column that the table lacks, or a directory of images although its paths need none.
     """
-    if not (options.has_table_options and path.is_file() and (table := find_review_table(path))):
+    if not (options.has_table_options and path.is_file() and (table := find_review_table(path, options.sheet))):
         return options
 
     def keep_existing(name: str | None) -> str | None:

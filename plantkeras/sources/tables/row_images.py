@@ -26,6 +26,7 @@ _MIN_RECURRING_SHARE = 0.1
 """File names identify images on their own if a smaller fraction of them occurs in several directories."""
 _ABSOLUTE_PATH = re.compile(r"\s*(?:[/\\~]|[a-z]:)", re.IGNORECASE)
 _ID_SUFFIX = re.compile(r"[\W_]*(?:id|no|nr|number|name)\W*$", re.IGNORECASE)
+_ASSESSMENT_HEADING = re.compile("severity|grade|score|rating|rater|label|diagnos|disease|symptom|predict|visual")
 
 
 class RowImage(NamedTuple):
@@ -47,6 +48,8 @@ class _Column(NamedTuple):
     """For each row, the keys of the directory names that its value stands for."""
     is_editable: bool
     """Whether a value may be corrected without moving its image, as a label or a split is."""
+    is_assessment: bool
+    """Whether the values are grades or other opinions, which may differ from a uniquely named image's directory."""
 
 
 def match_images(
@@ -113,10 +116,10 @@ def _make_key(name: str) -> str:
 def _iterate_columns(table: ImageTable, file_stem: str, roles: Columns | None) -> Iterator[_Column]:
     """Yield each column but that of the paths. One-hot columns count as one, and so does `file_stem`."""
 
-    def create_column(heading: str, values: list[str], *, is_editable: bool) -> _Column:
+    def create_column(heading: str, values: list[str], *, is_editable: bool, is_assessment: bool = False) -> _Column:
         noun = _ID_SUFFIX.sub("", heading)  # The value 7 of plot_id stands for the directory plot7 too.
         keys = {v: frozenset({_make_key(v), _make_key(noun + v)} if _make_key(v) else ()) for v in set(values)}
-        return _Column(values, list(map(keys.__getitem__, values)), is_editable)
+        return _Column(values, list(map(keys.__getitem__, values)), is_editable, is_assessment)
 
     label_columns = roles.labels if roles else []
     is_one_hot = len(label_columns) > 1
@@ -124,9 +127,9 @@ def _iterate_columns(table: ImageTable, file_stem: str, roles: Columns | None) -
         if column != table.path_column and not (is_one_hot and column in label_columns):
             values = [row.get_cell(column).strip() for row in table.rows]
             is_split = all(map(parse_split_name, set(values) - {""}))
-            yield create_column(
-                heading, values, is_editable=column in label_columns or is_label_heading(heading) or is_split
-            )
+            is_editable = column in label_columns or is_label_heading(heading) or is_split
+            is_assessment = column == (roles and roles.severity) or bool(_ASSESSMENT_HEADING.search(heading.lower()))
+            yield create_column(heading, values, is_editable=is_editable, is_assessment=is_assessment)
     if is_one_hot:
         labels = ([table.header[c] for c in label_columns if parse_one_hot_cell(r.get_cell(c))] for r in table.rows)
         yield create_column("", [" ".join(names) for names in labels], is_editable=True)
@@ -161,7 +164,7 @@ class _DirectorySelector:
         self._binding = [
             (column, frozenset[str]().union(*set(column.keys)))
             for column in self._find_directory_columns(columns, len(match_counts))
-            if do_names_recur or not column.is_editable
+            if do_names_recur or not (column.is_editable or column.is_assessment)
         ]
 
     def _find_directory_columns(self, columns: list[_Column], cell_count: int) -> Iterator[_Column]:

@@ -25,22 +25,11 @@ _MISSING_GRADE = re.compile(
     r"|not (?:scored|rated|assessed|determined|available|applicable)",
     re.IGNORECASE,
 )
-_HEALTHY_QUALIFIERS = {
-    "not",
-    "non",
-    "un",
-    "semi",
-    "less",
-    "partly",
-    "partially",
-    "mostly",
-    "almost",
-    "and",
-    "or",
-    "with",
-}
+_QUALIFIED_HEALTHY = re.compile(
+    r"\b(?:no healthy|not|non|un|semi|half|less|partly|partially|mostly|almost|nearly|looking|and|or|but|with)\b"
+)
 _HEALTHY_SYNONYM = re.compile(
-    r"(?:leaf|plant|blatt|feuille|hoja|folha|foglia|daun)?"
+    r"(?:is|leaf|plant|blatt|feuille|hoja|folha|foglia|daun)?"
     r"(?:healthy|normal|asymptomatic|symptomless|uninfected|no(?:visible)?(?:diseases?|symptoms?|infection)"
     r"|(?:disease|symptom)free|(?:non|not)(?:diseased|infected)|gesund(?:es)?|saine?s?|san[oa]s?|saud[aá]vel|sadi[oa]"
     r"|sehat|здоров\w{,2}|健康(?:叶片?)?)(?:leaf|leaves|plants?|blatt)?"
@@ -133,9 +122,10 @@ def is_implicitly_healthy(row: Row, table: Table, columns: list[int]) -> bool:
 def is_healthy_label(label: str) -> bool:
     """Return whether `label` means no disease: `healthy`, `Apple___healthy` or `no symptoms`, but not `unhealthy`."""
     words = re.findall(r"[^\W_]+", make_match_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)))
-    if _HEALTHY_QUALIFIERS.intersection(words) or re.search("[+&;|/]", label):
+    if re.search("[+&;|/]", label):
         return False
-    return HEALTHY in words or bool(_HEALTHY_SYNONYM.fullmatch("".join(words)))
+    is_unqualified = HEALTHY in words and not _QUALIFIED_HEALTHY.search(" ".join(words))
+    return is_unqualified or bool(_HEALTHY_SYNONYM.fullmatch("".join(words)))
 
 
 def _is_healthy_heading(heading: str) -> bool:

@@ -92,7 +92,7 @@ def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, opt
     """
     names = options.path_column, options.label_column, options.severity_column
     explicit = {normalize_header(part) for each in names if each for part in (each, *each.split(","))} - {"none"}
-    header = find_header(rows, resolver, (explicit, PATH_HEADINGS, _LABEL_HEADINGS))
+    header = find_header(rows, resolver, explicit, (PATH_HEADINGS, _LABEL_HEADINGS))
     if not (data_rows := [row for row in rows if row.number > header.number and row.cells != header.cells]):
         raise InputError(f"{name} lists no images: it has no rows. Use a column such as path.")
     width = max(len(row.cells) for row in ([header] if count_cells(header) > 1 else [header, *data_rows]))

@@ -140,7 +140,8 @@ def _require_cell_values(scan: _SheetScan, sheet_name: str, is_recalculated: boo
     if cells := scan.uncalculated_cells + (scan.zero_formula_cells if has_placeholders else []):
         raise InputError(
             f"{sheet_name} has {format_count(len(cells), 'formula')} with no calculated value: "
-            f"{quote_names(cells, _MAX_LISTED_CELLS)}. Open it in a spreadsheet program, recalculate it and save it."
+            f"{quote_names(cells, _MAX_LISTED_CELLS)}. Open it in a spreadsheet program, recalculate it and save it. "
+            "If the table is on another sheet, name that with --sheet."
         )
 
 
