@@ -18,20 +18,20 @@ class ViewSets:
     """Disjoint sets of views. They are transitive, so all frames of a panning video form one set."""
 
     def __init__(self, keypoints: Keypoints) -> None:
-        self._members = [[index] for index in range(len(keypoints))]
+        self.members = [[index] for index in range(len(keypoints))]
 
     def are_connected(self, first: int, second: int) -> bool:
-        return self._members[first] is self._members[second]
+        return self.members[first] is self.members[second]
 
     def list_sets(self) -> list[list[int]]:
-        return [sorted(members) for index, members in enumerate(self._members) if members[0] == index and members[1:]]
+        return [sorted(members) for index, members in enumerate(self.members) if members[0] == index and members[1:]]
 
     def merge(self, source: int, target: int, transform: Transform) -> None:
         """Merge the sets of the views `source` and `target`, which `transform` aligns and which are not connected."""
-        moved, kept = sorted((self._members[source], self._members[target]), key=len)
+        moved, kept = sorted((self.members[source], self.members[target]), key=len)
         kept += moved
         for index in moved:
-            self._members[index] = kept
+            self.members[index] = kept
 
 
 @limit_native_threads()

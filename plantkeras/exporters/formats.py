@@ -27,7 +27,7 @@ class ExportFormat(NamedTuple):
 
 def _write_litert(run: Run, path: Path, int8: bool) -> None:
     if not run.litert_file.is_file():
-        raise InputError(f"{run.path} has no model.tflite. Train it again with --set litert=int8-weights.")
+        raise InputError(f"{run.path} has no model.tflite. Train it again with --set litert=float32.")
     content = run.litert_file.read_bytes()
     path.write_bytes(quantize_weights(content) if int8 else content)
 

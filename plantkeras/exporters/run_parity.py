@@ -35,7 +35,7 @@ def remove_disagreeing_files(run: Run, manifest: Manifest, predictor: Predictor,
             log_info(
                 f"Warning: the run has no {path.name}. It agreed with {run.scored_file.name} on {agreement}, over "
                 f"{format_count(len(images), 'image')}, which is below {REQUIREMENT}. "
-                "To get it, train with --set litert=int8-weights."
+                f"To get it, train with --set litert={'int8-weights' if precision == 'int8' else 'float32'}."
             )
 
     for path, load_runtime in (run.litert_file, load_litert), (run.saved_model, load_saved_model):

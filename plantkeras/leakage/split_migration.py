@@ -100,9 +100,9 @@ class _BoundedViewSets(ViewSets):
         self._poses = np.tile(np.eye(3), (len(centers), 1, 1))
 
     def merge(self, source: int, target: int, transform: Transform) -> None:
-        if len(self._members[source]) > len(self._members[target]):
+        if len(self.members[source]) > len(self.members[target]):
             source, target, transform = target, source, np.linalg.inv(transform)
-        moved, kept = self._members[source], self._members[target]
+        moved, kept = self.members[source], self.members[target]
         moved_poses = self._poses[target] @ transform @ np.linalg.inv(self._poses[source]) @ self._poses[moved]
         poses = np.concatenate([moved_poses, self._poses[kept]])
         centers = np.einsum("nij,nj->ni", poses[:, :2], self._centers[moved + kept])

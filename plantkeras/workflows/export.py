@@ -94,7 +94,7 @@ def export(run: PathLike, *, format: str, int8: bool = False, advice: PathLike |
         expected, _ = benchmark_runtime(predictor.predict_inputs, images)
         agreement, image_count = ParityResult.from_predictions(expected, actual), format_count(len(images), "image")
         if not agreement.passed:
-            remedy = "Export it without --int8" if int8 else "Train it with --set litert=int8-weights"
+            remedy = "Export it without --int8" if int8 else "Train it again with --set litert=float32"
             raise InputError(
                 f"nothing was written: the {format} export agrees with the run on {agreement}, over {image_count}, "
                 f"which is significantly below {REQUIREMENT}. {remedy}."
