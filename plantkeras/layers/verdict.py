@@ -24,8 +24,9 @@ class Verdict(keras.layers.Layer):
 
     A `multilabel` task has a sigmoid, a Platt scaling and a threshold for each label in place of the softmax. Its
     confidence is the probability that every label is decided correctly: their product, with a Platt scaling of its
-    own because labels are not independent. With `grades`, the last logits are the log
-    odds of each grade against the one below. A `severity` task has only those, and its classes are the grades.
+    own because labels are not independent. It is at most the probability of the least certain decision. With `grades`,
+    the last logits are the log odds of each grade against the one below. A `severity` task has only those, and its
+    classes are the grades.
 
     Until it is calibrated, the layer is a plain softmax whose status is always `ok` (0).
     The class name, and the names and order of the weights, are stored in model.keras and must not change.
@@ -37,6 +38,7 @@ class Verdict(keras.layers.Layer):
         has_ood_score: False in format 1, whose stored graphs refer to the other two outputs by index.
         task: `multiclass`, `multilabel`, `severity`, or `segmentation`, whose only class has the probability 1.
         grades: The severity grades, from the lowest.
+        bounds_confidence: False in stored models whose thresholds were set on a confidence without that bound.
 
     Inputs:
         A list of the embeddings, shape (batch, dimension), and the logits, shape (batch, logit_count).
@@ -56,11 +58,12 @@ class Verdict(keras.layers.Layer):
         has_ood_score: bool = True,
         task: str = "multiclass",
         grades: Sequence[str] = (),
+        bounds_confidence: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32"} | kwargs)
         self.classes, self.rank, self.dimension, self.has_ood_score = tuple(classes), rank, dimension, has_ood_score
-        self.task, self.grades = task, tuple(grades)
+        self.task, self.grades, self.bounds_confidence = task, tuple(grades), bounds_confidence
         self.subspace_count = len(self.classes) + (task == "multilabel")  # One more for images without a label.
 
     @property
@@ -134,6 +137,9 @@ class Verdict(keras.layers.Layer):
             return outputs | {"probabilities": ops.softmax(logits / self.temperature)}
         probabilities, is_predicted, log_odds = self.decide_labels(logits)
         confidence = ops.sigmoid(log_odds * self.confidence_scale + self.confidence_bias)
+        if self.bounds_confidence:
+            least_certain = ops.min(ops.where(is_predicted, probabilities, 1 - probabilities), axis=-1)
+            confidence = ops.minimum(confidence, least_certain)
         labels = ops.cast(is_predicted, "int32")
         return outputs | {"probabilities": probabilities, "labels": labels, "confidence": confidence}
 
@@ -155,7 +161,8 @@ class Verdict(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         config = {"classes": list(self.classes), "rank": self.rank, "dimension": self.dimension}
-        return super().get_config() | config | {"has_ood_score": self.has_ood_score} | self._get_task_config()
+        config |= {"has_ood_score": self.has_ood_score, "bounds_confidence": self.bounds_confidence}
+        return super().get_config() | config | self._get_task_config()
 
     def _get_task_config(self) -> dict[str, Any]:
         config: dict[str, Any] = {} if self.task == "multiclass" else {"task": self.task}
@@ -163,5 +170,5 @@ class Verdict(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Verdict:
-        defaults: dict[str, Any] = {"has_ood_score": False}
+        defaults: dict[str, Any] = {"has_ood_score": False, "bounds_confidence": False}
         return cls(**defaults | config)

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from plantkeras.calibration.label_thresholds import select_label_thresholds
 from plantkeras.datasets.manifest import Sample
+from plantkeras.layers import Verdict
 from plantkeras.predictions import format_labels
 from plantkeras.recipes import load_recipe
 from plantkeras.tasks import create_task
@@ -72,6 +73,19 @@ def test_held_out_prediction_does_not_depend_on_its_own_annotations():
     healthy, diseased = calibrate((), "none"), calibrate(tuple(CLASSES), "high")
     assert healthy[0] == diseased[0]
     assert healthy[1] != diseased[1]
+
+
+def test_confidence_is_at_most_that_of_the_least_certain_label():
+    verdict = Verdict(CLASSES, task="multilabel")
+    inputs = [np.zeros((1, 4), np.float32), np.float32([[-9, -1, 9]])]
+    verdict(inputs)
+    verdict.confidence_bias.assign(5)
+    assert verdict(inputs)["confidence"].numpy() == pytest.approx([expit(1)])
+
+    stored = Verdict.from_config({"classes": CLASSES, "task": "multilabel"})
+    stored(inputs)
+    stored.set_weights(verdict.get_weights())
+    assert stored(inputs)["confidence"].numpy() > 0.99
 
 
 def test_label_is_list_as_text(calibrated):
