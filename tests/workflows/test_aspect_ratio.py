@@ -98,6 +98,7 @@ def test_format_1_run_stays_square_in_resume_and_init_from(run, source, dataset,
     earlier = Run(shutil.copytree(run, tmp_path / "earlier"))
     config = read_json(earlier.config_file)
     del config["recipe"]["aspect_ratio"]
+    config["recipe"]["litert"] = "int8"  # As in format 1.
     write_json(earlier.config_file, config | {"format": 1})
     assert resolve_aspect_ratio(load_recipe("apple"), dataset, earlier).aspect_ratio == 1
     recipe = load_recipe("apple", {"init_from": earlier})
