@@ -10,6 +10,8 @@ from keras import ops
 from plantkeras.predictions import STATUSES
 
 OK, UNCERTAIN, UNFAMILIAR = map(STATUSES.index, ("ok", "uncertain", "unfamiliar"))
+CONFIDENCE_TOLERANCE = 0.01
+"""Label smoothing keeps a clear label's probability short of 1. An exact bound would then prevent `ok` at 1% errors."""
 
 
 @keras.saving.register_keras_serializable("plantkeras")
@@ -24,9 +26,9 @@ class Verdict(keras.layers.Layer):
 
     A `multilabel` task has a sigmoid, a Platt scaling and a threshold for each label in place of the softmax. Its
     confidence is the probability that every label is decided correctly: their product, with a Platt scaling of its
-    own because labels are not independent. It is at most the probability of the least certain decision. With `grades`,
-    the last logits are the log odds of each grade against the one below. A `severity` task has only those, and its
-    classes are the grades.
+    own because labels are not independent. It exceeds the probability of the least certain decision by
+    `CONFIDENCE_TOLERANCE` at most. With `grades`, the last logits are the log odds of each grade against the one below.
+    A `severity` task has only those, and its classes are the grades.
 
     Until it is calibrated, the layer is a plain softmax whose status is always `ok` (0).
     The class name, and the names and order of the weights, are stored in model.keras and must not change.
@@ -139,7 +141,7 @@ class Verdict(keras.layers.Layer):
         confidence = ops.sigmoid(log_odds * self.confidence_scale + self.confidence_bias)
         if self.bounds_confidence:
             least_certain = ops.min(ops.where(is_predicted, probabilities, 1 - probabilities), axis=-1)
-            confidence = ops.minimum(confidence, least_certain)
+            confidence = ops.minimum(confidence, least_certain + CONFIDENCE_TOLERANCE)
         labels = ops.cast(is_predicted, "int32")
         return outputs | {"probabilities": probabilities, "labels": labels, "confidence": confidence}
 
