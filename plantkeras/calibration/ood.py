@@ -16,6 +16,8 @@ MAX_COMPONENTS = 128
 """Over all classes."""
 MIN_THRESHOLD = 1e-12
 """The score that a model outputs is divided by the threshold."""
+ROUNDING_MARGIN = 1e-3
+"""Without it one held-out image would lie on the threshold, where each runtime's rounding decides its status."""
 
 
 def fit_class_subspaces(
@@ -60,7 +62,7 @@ def select_ood_threshold(held_out_scores: NDArray[np.float32], coverage: float) 
     """Return the conformal quantile that a new in-distribution score stays below with probability `coverage`."""
     rank = math.ceil((len(held_out_scores) + 1) * coverage)
     if rank <= len(held_out_scores):
-        threshold = np.sort(held_out_scores)[rank - 1]
+        threshold = np.sort(held_out_scores)[rank - 1] * (1 + ROUNDING_MARGIN)
     else:
         threshold = held_out_scores.max() + held_out_scores.std()  # Too few samples to observe that quantile.
     return max(float(threshold), MIN_THRESHOLD)

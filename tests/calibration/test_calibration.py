@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from plantkeras.calibration.ood import compute_ood_scores, fit_class_subspaces
+from plantkeras.calibration.ood import compute_ood_scores, fit_class_subspaces, select_ood_threshold
 from plantkeras.calibration.scaling import fit_temperature
 from plantkeras.datasets.manifest import Sample
 from plantkeras.recipes import load_recipe
@@ -56,6 +56,12 @@ def test_thresholds_hold_on_new_samples():
     assert np.mean((logits.argmax(axis=1) != labels)[status == 0]) < 0.015
     assert np.mean(status == 0) > 0.4
     assert (verdict([embeddings + 2, logits])["status"].numpy() == 2).all()
+
+
+def test_no_held_out_score_is_within_rounding_of_the_ood_threshold():
+    scores = np.arange(1, 7, dtype=np.float32)
+    threshold = select_ood_threshold(scores, 0.6)
+    assert np.sum(scores * (1 + 1e-4) <= threshold) == np.sum(scores * (1 - 1e-4) <= threshold) == 5
 
 
 def test_ood_detector_size_is_independent_of_sample_count():

@@ -69,16 +69,19 @@ def test_update_is_installed_only_once_every_file_is_whole(page, site, fast_run,
         assert get_title(page, image) == "rust"
         old_config = (site / "app.json").read_bytes()
         for name, content in [  # In the order of download, because a file that was once verified stays cached.
+            ("service-worker.js", (update / "service-worker.js").read_bytes().rpartition(b"self.addEventListener")[0]),
             (config["model_card"], None),
             (config["model_card"], b"<h1>The n"),
             ("app.json", old_config),
             (config["device"]["model"][0]["url"], b"\0"),
-            ("service-worker.js", (update / "service-worker.js").read_bytes().rpartition(b"self.addEventListener")[0]),
         ]:
-            shutil.copytree(update, site, copy_function=shutil.copy, dirs_exist_ok=True)
-            (site / name).unlink()
+            # The browser can check for an update at any time, so the site must never be whole in between.
+            (site / name).unlink(missing_ok=True)
             if content:
                 (site / name).write_bytes(content)
+            shutil.copytree(
+                update, site, ignore=shutil.ignore_patterns(name), copy_function=shutil.copy, dirs_exist_ok=True
+            )
             assert not page.evaluate(INSTALL_UPDATE), name
         page.reload()
         assert get_title(page, image) == "rust"
