@@ -17,8 +17,8 @@ from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.recipes import load_recipe
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
+from plantkeras.training.dataset import read_dataset
 from plantkeras.utils.csv_io import write_csv
-from plantkeras.workflows.dataset import read_dataset
 
 
 class Peer(NamedTuple):

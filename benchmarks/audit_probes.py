@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from plantkeras.auditing.shortcut_probes import probe_shortcuts
+from plantkeras.evaluation.audit.shortcut_probes import probe_shortcuts
 from plantkeras.sources import load_dataset
 
 SHUFFLE_COUNT = 20

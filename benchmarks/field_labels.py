@@ -10,22 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
-from plantkeras.calibration.ood import compute_ood_scores
+from plantkeras.conversion.converter import convert_backbone
 from plantkeras.datasets.manifest import Manifest, Sample
-from plantkeras.embeddings.pool_outputs import compute_pool_outputs
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.exporters.conversion import convert_backbone
-from plantkeras.labeling.selection import select_images
+from plantkeras.heads.calibration.ood import compute_ood_scores
 from plantkeras.models.factory import extract_backbone, list_scale_groups
 from plantkeras.recipes import Recipe, load_recipe
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
 from plantkeras.sources.loader import load_dataset
 from plantkeras.tasks.base import HeldOutOutputs
-from plantkeras.training.frozen_features import load_frozen_features
-from plantkeras.training.probe_fit import fit_probe
-from plantkeras.workflows.dataset import read_dataset
-from plantkeras.workflows.fitting import create_context, create_network
+from plantkeras.training.active_learning.pool_outputs import compute_pool_outputs
+from plantkeras.training.active_learning.selection import select_images
+from plantkeras.training.dataset import read_dataset
+from plantkeras.training.fitting import create_context, create_network
+from plantkeras.training.probe.fit import fit_probe
+from plantkeras.training.probe.frozen_features import load_frozen_features
 
 DEVELOPMENT_SEED = 100
 """The first half of this seed's permutation is what the settings of `field` were chosen on."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from plantkeras.images.codec import decode_image
-from plantkeras.segmentation import compute_leaf_mask
+from plantkeras.segmentation.leaf_cutout import compute_leaf_mask
 from plantkeras.utils.csv_io import read_csv, write_csv
 from plantkeras.utils.parallel import map_in_threads
 

@@ -22,7 +22,7 @@ from plantkeras.images.preprocessing import IMAGE_INPUT, Preprocessor
 from plantkeras.models.loading import load_keras_model
 from plantkeras.predictions import Prediction
 from plantkeras.runs import Run
-from plantkeras.segmentation import compute_leaf_mask
+from plantkeras.segmentation.leaf_cutout import compute_leaf_mask
 from plantkeras.tasks import restore_task
 
 type Inputs = dict[str, RGBImage]

@@ -11,8 +11,8 @@ from unittest import mock
 import numpy as np
 
 import plantkeras
+from plantkeras.training import run_files as artifacts
 from plantkeras.utils.csv_io import read_csv, write_csv
-from plantkeras.workflows import artifacts
 
 CHANGED_FRACTION, REVIEWED_FRACTION = 0.05, 0.075
 

@@ -9,10 +9,10 @@ import numpy as np
 from composed_leaves import BLUE, WHITE, read_masked_leaves, recolor_leaf, replace_background
 
 import plantkeras
-from plantkeras.evaluation.segmentation import compute_concordance
+from plantkeras.heads.masks.metrics import compute_concordance
 from plantkeras.images.discovery import filter_image_files, list_files
-from plantkeras.measurement.masks import LESION, LabelMask
-from plantkeras.measurement.record import Measurement
+from plantkeras.segmentation.masks import LESION, LabelMask
+from plantkeras.segmentation.record import Measurement
 
 ABSTENTION_SETS = ("coffee", "plantvillage/raw/color", "beans", "orchard2021", "wheat", "not_leaves")
 

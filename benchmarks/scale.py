@@ -17,10 +17,10 @@ SMALL_NETWORK = ["--recipe", "alexnet", "--set", "network.width=0.0625", "--set"
 
 def measure_pipeline_throughput(source: Path, records_directory: Path) -> None:
     """Print the images per second of the input pipeline on `source`, at two sizes and with four augmentations."""
-    from plantkeras.data.pipeline import InputPipeline, SampleRequest
-    from plantkeras.data.records import ensure_records
     from plantkeras.images.preprocessing import IMAGE_INPUT, Preprocessor
     from plantkeras.sources import load_dataset
+    from plantkeras.training.input_pipeline.pipeline import InputPipeline, SampleRequest
+    from plantkeras.training.input_pipeline.records import ensure_records
 
     samples = load_dataset(source)[0].included_samples
     records = ensure_records(samples, records_directory)

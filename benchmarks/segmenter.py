@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from plantkeras.images.codec import decode_image, resize_image
-from plantkeras.segmentation import compute_foreground_mask, compute_leaf_mask
+from plantkeras.segmentation.leaf_cutout import compute_foreground_mask, compute_leaf_mask
 
 
 def main() -> None:

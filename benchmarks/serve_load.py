@@ -21,9 +21,9 @@ import psutil
 from PIL import ExifTags, Image
 
 import plantkeras
+from plantkeras.apps.server.uploads import MAX_BODY_BYTES
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.runs import Run
-from plantkeras.serving.uploads import MAX_BODY_BYTES
 
 CLIENT_COUNT = 16
 ROUND_COUNT = 10

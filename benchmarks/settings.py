@@ -10,10 +10,10 @@ from generated_datasets import generate_wide_scenes
 from plantkeras.recipes import load_recipe, parse_setting
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
+from plantkeras.training.aspect_ratio import resolve_aspect_ratio
+from plantkeras.training.dataset import read_dataset
+from plantkeras.training.fitting import train_model
 from plantkeras.utils.console import suppress_native_logs
-from plantkeras.workflows.aspect_ratio import resolve_aspect_ratio
-from plantkeras.workflows.dataset import read_dataset
-from plantkeras.workflows.fitting import train_model
 
 
 def main() -> None:

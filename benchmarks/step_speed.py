@@ -8,14 +8,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from plantkeras.data.augmentation import Augmenter
-from plantkeras.distributed.strategy import get_distributed_context
 from plantkeras.images.preprocessing import IMAGE_INPUT
 from plantkeras.models.factory import build_network
 from plantkeras.recipes import Recipe, load_recipe
 from plantkeras.tasks import create_task
-from plantkeras.training.optimizers import create_optimizer
-from plantkeras.training.steps import StepRunner
+from plantkeras.training.distributed.strategy import get_distributed_context
+from plantkeras.training.end_to_end.optimizers import create_optimizer
+from plantkeras.training.end_to_end.steps import StepRunner
+from plantkeras.training.input_pipeline.augmentation import Augmenter
 
 CLASSES = ("a", "b", "c", "d")
 

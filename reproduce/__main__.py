@@ -18,8 +18,8 @@ from plantkeras.errors import InputError, TrainingError
 from plantkeras.recipes import load_recipe
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
+from plantkeras.training.dataset import read_dataset
 from plantkeras.utils.console import log_info
-from plantkeras.workflows.dataset import read_dataset
 from reproduce.folds import split_into_folds
 from reproduce.results import get_run, write_results
 from reproduce.studies import PRETRAINING_NAME, SCALES, STUDIES, Experiment, Study

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from plantkeras.datasets.manifest import Manifest
 from plantkeras.recipes import Recipe
-from plantkeras.workflows.cross_validation import assign_folds, split_fold
-from plantkeras.workflows.dataset import Dataset
+from plantkeras.training.dataset import Dataset
+from plantkeras.training.outer_folds import assign_folds, split_fold
 
 
 def split_into_folds(dataset: Dataset, recipe: Recipe, fold_count: int, *, per_image: bool = False) -> list[Manifest]:

@@ -17,7 +17,6 @@ from msgspec import json
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from plantkeras.data.augmentation import Augmenter, select_reference_samples, uses_source_mask
 from plantkeras.datasets.manifest import Manifest, Sample, write_samples
 from plantkeras.errors import TrainingError
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
@@ -30,9 +29,10 @@ from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
 from plantkeras.tasks import create_task
 from plantkeras.tasks.base import Task
-from plantkeras.training import epochs
-from plantkeras.training.epochs import StepTotals
-from plantkeras.training.optimizers import compute_learning_rate, create_optimizer
+from plantkeras.training.end_to_end import epochs
+from plantkeras.training.end_to_end.epochs import StepTotals
+from plantkeras.training.end_to_end.optimizers import compute_learning_rate, create_optimizer
+from plantkeras.training.input_pipeline.augmentation import Augmenter, select_reference_samples, uses_source_mask
 from plantkeras.utils.csv_io import write_csv
 from plantkeras.utils.files import write_json
 from plantkeras.utils.parallel import map_in_threads

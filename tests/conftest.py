@@ -118,8 +118,8 @@ def start_command(tmp_path_factory):
 @pytest.fixture(scope="session")
 def masked_leaves(tmp_path_factory):
     """`train` and `test`, each with flat `images` and `masks`: synthetic leaves of 144 × 96 pixels, a few portrait."""
-    from plantkeras.measurement.mask_files import write_mask
-    from plantkeras.measurement.masks import resize_labels
+    from plantkeras.segmentation.mask_files import write_mask
+    from plantkeras.segmentation.masks import resize_labels
     from plantkeras.sources.synthetic import draw_masked_leaf
 
     directory, rng = tmp_path_factory.mktemp("masked-leaves"), np.random.default_rng(7)

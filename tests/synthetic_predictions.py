@@ -6,9 +6,9 @@ import numpy as np
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.segmentation import MaskScore, Overlap
+from plantkeras.heads.masks.metrics import MaskScore, Overlap
+from plantkeras.heads.masks.results import OverlayPair, SegmentationResults
 from plantkeras.reports.html_pages import encode_sample_thumbnail
-from plantkeras.reports.segmentation_results import OverlayPair, SegmentationResults
 from plantkeras.tasks import create_task
 
 

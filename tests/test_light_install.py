@@ -82,7 +82,7 @@ def test_serve_needs_only_light_dependencies_and_drains_on_sigterm(
     start_command, block_other_modules, fast_run, leaves, advice_table
 ):
     image = leaves / "rust" / "rust-0.jpg"
-    setup = f"{block_other_modules}\nfrom plantkeras.serving import server\nserver.SHUTDOWN_TIMEOUT_SECONDS = 2"
+    setup = f"{block_other_modules}\nfrom plantkeras.apps.server import server\nserver.SHUTDOWN_TIMEOUT_SECONDS = 2"
     command = start_command("serve", fast_run.path, "--port", 0, "--advice", advice_table, setup=setup)
     command.wait_for_output("Ctrl-C")
     address = "127.0.0.1", int(re.search(r"http://127\.0\.0\.1:(\d+)/", command.output)[1])

@@ -57,7 +57,7 @@ def run_predict(options: Namespace) -> int:
         with ThreadPoolExecutor(1) as pool:  # ONNX Runtime releases the GIL, so the imports overlap with the loading.
             model_file = pool.submit(load_model_file, options.model)
             from plantkeras.inference.predictor import Predictor
-            from plantkeras.reports.prediction_list import create_prediction_columns
+            from plantkeras.inference.result_lists import create_prediction_columns
             from plantkeras.workflows.predict import stream_predictions
         predictor = Predictor(model_file.result())
         if predictor.grades and predictor.grades != predictor.classes:
@@ -74,7 +74,7 @@ def run_predict(options: Namespace) -> int:
 
 def run_measure(options: Namespace) -> int:
     """Print each measurement as soon as it is ready, and return `EXIT_FAILURE` if any image is unreadable."""
-    from plantkeras.reports.prediction_list import create_measurement_columns
+    from plantkeras.inference.result_lists import create_measurement_columns
     from plantkeras.workflows.measure import open_measurement_stream
 
     keywords = _get_keywords(options, "model", "per_leaf", "out")
@@ -185,7 +185,7 @@ def _print_lines(results: Iterable[Any], options: Namespace, columns: Mapping[st
         columns: For each CSV column, the function that returns a result's cell.
     """
     from plantkeras.images.inputs import iterate_pages
-    from plantkeras.reports.prediction_list import add_page_column
+    from plantkeras.inference.result_lists import add_page_column
     from plantkeras.utils.csv_io import stream_csv
 
     statuses = set[str]()

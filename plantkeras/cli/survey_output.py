@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from typing import Any
 
-from plantkeras.reports.prediction_list import ResultList
+from plantkeras.inference.result_lists import ResultList
 from plantkeras.surveys.survey import SurveyOutput
 from plantkeras.utils.csv_io import escape_formula, stream_csv
 

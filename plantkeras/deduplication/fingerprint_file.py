@@ -11,9 +11,9 @@ import cv2
 import msgspec
 import numpy as np
 
-from plantkeras.deduplication.bursts import Capture
 from plantkeras.deduplication.scan import Fingerprint, FingerprintIndex
 from plantkeras.deduplication.sketches import Sketch
+from plantkeras.deduplication.views.bursts import Capture
 from plantkeras.errors import InputError
 from plantkeras.utils.files import write_atomically
 

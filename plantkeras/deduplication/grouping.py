@@ -7,11 +7,11 @@ from itertools import chain
 
 from plantkeras.datasets.group_ids import normalize_group_id
 from plantkeras.datasets.manifest import SPLITS, Manifest, PixelBox, Sample
-from plantkeras.deduplication.bursts import find_bursts
 from plantkeras.deduplication.duplicate_names import find_named_duplicates
 from plantkeras.deduplication.index_sets import find_components, index_by_key
 from plantkeras.deduplication.scan import FingerprintIndex
-from plantkeras.deduplication.view_names import find_named_views
+from plantkeras.deduplication.views.bursts import find_bursts
+from plantkeras.deduplication.views.view_names import find_named_views
 from plantkeras.utils.text import format_count
 
 # Prefixes of `Sample.excluded`. split.csv and prepared records store them, so their wording is fixed.

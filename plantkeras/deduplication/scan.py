@@ -10,13 +10,13 @@ import numpy as np
 from plantkeras.datasets.integrity import read_sample_bytes
 from plantkeras.datasets.location import compute_image_hash
 from plantkeras.datasets.manifest import Manifest, Sample
-from plantkeras.deduplication.bursts import Capture, read_capture
 from plantkeras.deduplication.native_threads import limit_native_threads
 from plantkeras.deduplication.near_duplicates import find_near_duplicates
-from plantkeras.deduplication.repeated_views import ViewSets, find_repeated_views, show_different_leaves
 from plantkeras.deduplication.sketches import WORKING_SIDE, Sketch, compute_sketch
-from plantkeras.deduplication.thumbnails import MIN_SOURCE_AREA, encode_thumbnail, halve_to_area
-from plantkeras.deduplication.video_frames import pair_consecutive_frames, verify_pan
+from plantkeras.deduplication.views.bursts import Capture, read_capture
+from plantkeras.deduplication.views.repeated_views import ViewSets, find_repeated_views, show_different_leaves
+from plantkeras.deduplication.views.thumbnails import MIN_SOURCE_AREA, encode_thumbnail, halve_to_area
+from plantkeras.deduplication.views.video_frames import pair_consecutive_frames, verify_pan
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.codec import RGBImage, decode_image, read_image_size, resize_image
 from plantkeras.utils.console import track_progress

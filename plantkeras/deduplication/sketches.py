@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.deduplication.thumbnails import halve_to_area
+from plantkeras.deduplication.views.thumbnails import halve_to_area
 from plantkeras.images.codec import RGBImage, resize_image
 
 type Point = tuple[float, float]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from plantkeras.conversion.flatbuffer import quantize_weights
 from plantkeras.errors import InputError
-from plantkeras.exporters.flatbuffer import quantize_weights
 from plantkeras.exporters.runtimes import Runtime, load_litert, load_onnx, load_saved_model
 from plantkeras.runs import Run
 from plantkeras.tasks import Task, restore_task

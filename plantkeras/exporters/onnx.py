@@ -14,8 +14,8 @@ import tf2onnx
 from tf2onnx.graph import Graph, Node
 from tf2onnx.handler import tfl_op
 
-from plantkeras.exporters.flatbuffer import disable_activation_quantization
-from plantkeras.exporters.graph.to_onnx import OPSET
+from plantkeras.conversion.flatbuffer import disable_activation_quantization
+from plantkeras.conversion.graph.to_onnx import OPSET
 from plantkeras.predictions import MODEL_FORMAT
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from plantkeras.exporters.quantization import MIN_QUANTIZED_SIZE, quantize_per_channel
+from plantkeras.conversion.quantization import MIN_QUANTIZED_SIZE, quantize_per_channel
 
 
 def quantize_onnx_weights(content: bytes, num_classes: int) -> bytes:

@@ -6,8 +6,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from plantkeras.conversion.tracing import freeze_weights
 from plantkeras.exporters.graph_decoding import decode_and_resize
-from plantkeras.exporters.tracing import freeze_weights
 from plantkeras.images.preprocessing import IMAGE_INPUT, SEGMENTED_INPUT
 from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS, STATUSES
 from plantkeras.utils.files import write_atomically

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from plantkeras.images.codec import RGBImage, decode_image, read_image_size, resize_image
-from plantkeras.segmentation import compute_foreground_mask, cut_out
+from plantkeras.segmentation.leaf_cutout import compute_foreground_mask, cut_out
 
 IMAGE_INPUT, SEGMENTED_INPUT = "photo", "segmented"
 LUMA = (0.299, 0.587, 0.114)

@@ -3,7 +3,7 @@
 from plantkeras.images.codec import RGBImage
 from plantkeras.inference.mask_outputs import NO_LEAF_IN_MASK
 from plantkeras.inference.predictor import Predictor
-from plantkeras.measurement.masks import LabelMask, SegmentationError
+from plantkeras.segmentation.masks import LabelMask, SegmentationError
 
 OUT_OF_DISTRIBUTION = "the image is unlike the training images; check its overlay"
 

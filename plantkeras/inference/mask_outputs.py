@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from plantkeras.measurement.masks import LabelMask
 from plantkeras.predictions import MIN_LEAF_FRACTION, Prediction
+from plantkeras.segmentation.masks import LabelMask
 from plantkeras.tasks.base import ModelOutputs, Task
 
 NO_LEAF_IN_MASK = "the model finds no leaf"

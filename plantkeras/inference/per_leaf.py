@@ -9,9 +9,9 @@ from typing import Any
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.inputs import ImageInput, get_image_path, get_page_index, iterate_pages, read_pixels
 from plantkeras.inference.predictor import Predictor
-from plantkeras.measurement.masks import SegmentationError
-from plantkeras.measurement.sheet import Sheet
 from plantkeras.predictions import LeafPrediction
+from plantkeras.segmentation.masks import SegmentationError
+from plantkeras.segmentation.sheet import Sheet
 from plantkeras.utils.parallel import map_in_threads
 
 

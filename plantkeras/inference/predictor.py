@@ -12,9 +12,9 @@ from plantkeras.images.inputs import ImageInput, get_image_path, get_page_index,
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.inference.mask_outputs import MaskPrediction, decode_model_outputs, drop_mask
 from plantkeras.inference.model_file import ModelFile, load_model_file
-from plantkeras.measurement.masks import LabelMask, resize_labels
+from plantkeras.inference.result_lists import PredictionList
 from plantkeras.predictions import Prediction
-from plantkeras.reports.prediction_list import PredictionList
+from plantkeras.segmentation.masks import LabelMask, resize_labels
 from plantkeras.tasks import get_label_thresholds, restore_task
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.parallel import map_in_threads

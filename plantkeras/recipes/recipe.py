@@ -67,7 +67,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Stop after this many epochs without a better validation score. 0 never stops early."""
 
     augment: tuple[str, ...] = ()
-    """Augmentations from `plantkeras.data.augmentation`, applied in order to training images."""
+    """Augmentations from `plantkeras.training.input_pipeline.augmentation`, applied in order to training images."""
     copies: NonNegativeInt = 0
     """The number of augmented variants of each image that the linear probe also trains on."""
     balance: bool = True

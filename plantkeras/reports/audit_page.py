@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from functools import partial
 from itertools import chain
 
-from plantkeras.auditing.summary import Audit
 from plantkeras.datasets.manifest import SPLITS, Sample
+from plantkeras.evaluation.audit.summary import Audit
 from plantkeras.reports import audit_text
 from plantkeras.reports.html_pages import encode_sample_thumbnail, render_template
 from plantkeras.reports.paths import PathShortener

@@ -1,8 +1,8 @@
 """The sentences that describe an audit, for the terminal, the audit page and the run report."""
 
-from plantkeras.auditing.shortcut_probes import MAX_LABELS, Probe
-from plantkeras.auditing.summary import Audit
 from plantkeras.deduplication.grouping import CONFLICT, LEAK, index_images
+from plantkeras.evaluation.audit.shortcut_probes import MAX_LABELS, Probe
+from plantkeras.evaluation.audit.summary import Audit
 from plantkeras.reports.text import format_percent
 from plantkeras.utils.text import format_count
 

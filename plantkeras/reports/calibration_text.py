@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from plantkeras.calibration.confidence_threshold import OperatingPoint, RiskCoverageCurve
+from plantkeras.heads.calibration.confidence_threshold import OperatingPoint, RiskCoverageCurve
 from plantkeras.reports.text import format_percent
 
 ALTERNATIVE_MAX_ERRORS = (0.02, 0.05, 0.1, 0.2, 0.5)

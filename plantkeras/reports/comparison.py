@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.significance import Difference, match_samples
+from plantkeras.heads.masks.comparison import SegmentationComparison
 from plantkeras.reports.chart_style import (
     GRAY,
     GREEN,
@@ -21,7 +22,6 @@ from plantkeras.reports.chart_style import (
     responsive_chart,
 )
 from plantkeras.reports.html_pages import render_template, write_page
-from plantkeras.reports.segmentation_comparison import SegmentationComparison
 from plantkeras.reports.text import format_interval, format_p_value, format_percent, format_table
 from plantkeras.utils.csv_io import write_csv
 from plantkeras.utils.text import format_count, make_printable, quote_names

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.heads.masks.results import SegmentationResults
 from plantkeras.reports.findings import Findings, Independence
-from plantkeras.reports.segmentation_results import SegmentationResults
 from plantkeras.reports.text import format_metrics
 from plantkeras.runs import Run
 from plantkeras.utils.files import write_json

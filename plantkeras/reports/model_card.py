@@ -10,12 +10,12 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from plantkeras.datasets.manifest import SPLITS, read_samples
-from plantkeras.datasets.mask_split import read_masked_samples
 from plantkeras.reports.findings import Findings, describe_independence
 from plantkeras.reports.html_pages import render_template
 from plantkeras.reports.paths import PathShortener
 from plantkeras.reports.small_sources import list_small_source_limits
 from plantkeras.runs import Run
+from plantkeras.splitting.mask_split import read_masked_samples
 
 
 class PretrainedWeights(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import compute_reliability
-from plantkeras.evaluation.segmentation import MaskScore
+from plantkeras.heads.masks.metrics import MaskScore
 from plantkeras.reports.chart_style import (
     GRAY,
     GREEN,

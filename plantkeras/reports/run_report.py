@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import Metrics
+from plantkeras.heads.masks.results import SegmentationResults
 from plantkeras.predictions import Prediction
 from plantkeras.reports import run_charts
 from plantkeras.reports.findings import Findings
 from plantkeras.reports.html_pages import encode_sample_thumbnail, write_page
 from plantkeras.reports.paths import PathShortener
-from plantkeras.reports.segmentation_results import SegmentationResults
 from plantkeras.reports.small_sources import list_small_source_limits
 from plantkeras.reports.text import has_separate_grades
 from plantkeras.utils.parallel import map_in_threads

@@ -9,18 +9,19 @@ from plantkeras.datasets import prepared_records
 from plantkeras.datasets.manifest import Manifest
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import IMAGE_SUFFIXES, is_ignored_file, make_absolute
-from plantkeras.sources import label_sets, sample_trial, synthetic
+from plantkeras.sources import sample_trial, synthetic
 from plantkeras.sources.boxes.reader import get_export_directory, read_box_files
-from plantkeras.sources.directory_reader import read_directory
+from plantkeras.sources.directories.reader import read_directory
+from plantkeras.sources.directories.zip_archive import extract_zip
+from plantkeras.sources.labels import label_sets
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.plantvillage import reader as plantvillage
 from plantkeras.sources.tables.class_names import find_class_maps
-from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat, identify_format
+from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat, identify_format
 from plantkeras.sources.tables.reader import SourceContent, read_table
 from plantkeras.sources.tables.review_tables import restrict_options
 from plantkeras.sources.tables.schema_inference import MissingGradeColumnError
 from plantkeras.sources.tfds import read_tfds
-from plantkeras.sources.zip_archive import extract_zip
 from plantkeras.utils.files import PathLike
 
 SOURCE_KINDS = "a directory of class directories, a zip, a table, plantvillage, plantvillage:CROP, tfds:NAME or sample"

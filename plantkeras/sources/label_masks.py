@@ -8,8 +8,8 @@ from plantkeras.datasets.integrity import read_verified_bytes
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.errors import ImageDecodeError, InputError
 from plantkeras.images.codec import read_image_bytes
-from plantkeras.measurement.mask_decoding import decode_mask
-from plantkeras.measurement.masks import LabelMask
+from plantkeras.segmentation.mask_decoding import decode_mask
+from plantkeras.segmentation.masks import LabelMask
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.parallel import map_in_threads
 from plantkeras.utils.text import format_count

@@ -12,14 +12,14 @@ from plantkeras.deduplication.grouping import group_related_samples
 from plantkeras.deduplication.scan import FingerprintIndex
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import filter_image_files, is_ignored_file, make_absolute
-from plantkeras.sources import label_sets
-from plantkeras.sources.class_directories import apply_directory_splits
-from plantkeras.sources.directory_reader import describe_unlisted
+from plantkeras.sources.directories.class_directories import apply_directory_splits
+from plantkeras.sources.directories.group_directories import group_by_parent
+from plantkeras.sources.directories.reader import describe_unlisted
 from plantkeras.sources.dispatch import SOURCE_KINDS, read_sources
-from plantkeras.sources.grade_normalization import normalize_grades
-from plantkeras.sources.group_directories import group_by_parent
 from plantkeras.sources.group_ids import qualify_groups
-from plantkeras.sources.label_interpretation import interpret_labels
+from plantkeras.sources.labels import label_sets
+from plantkeras.sources.labels.grade_normalization import normalize_grades
+from plantkeras.sources.labels.interpretation import interpret_labels
 from plantkeras.sources.mask_matching import attach_label_masks
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.plantvillage import leaf_map

@@ -10,7 +10,7 @@ from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import IMAGE_SUFFIXES, filter_image_files, list_files, make_absolute
-from plantkeras.sources.class_directories import GENERIC_DIRECTORIES, NO_CLASS_DIRECTORY
+from plantkeras.sources.directories.class_directories import GENERIC_DIRECTORIES, NO_CLASS_DIRECTORY
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.reader import NO_LABEL_REASON
 from plantkeras.utils.files import PathLike

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from plantkeras.measurement.mask_files import write_mask
-from plantkeras.measurement.masks import LESION
+from plantkeras.segmentation.mask_files import write_mask
+from plantkeras.segmentation.masks import LESION
 from plantkeras.sources.synthetic import DISEASES, draw_masked_leaf
 from plantkeras.utils.cache import ensure_cache_entry
 from plantkeras.utils.csv_io import write_csv

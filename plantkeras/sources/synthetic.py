@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plantkeras.errors import make_unknown_name_error
 from plantkeras.images.codec import RGBImage
-from plantkeras.measurement.masks import BACKGROUND, LEAF, LESION, LabelMask
+from plantkeras.segmentation.masks import BACKGROUND, LEAF, LESION, LabelMask
 from plantkeras.utils.cache import ensure_cache_entry
 from plantkeras.utils.parallel import map_in_threads
 

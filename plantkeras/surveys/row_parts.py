@@ -8,7 +8,7 @@ from plantkeras.images.inputs import ImageInput, ImagePart, list_pages
 from plantkeras.sources.boxes.geometry import attach_boxes
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns, read_boxes
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.formats.rows import Row, Table
 from plantkeras.sources.tables.header_detection import is_missing_image
 from plantkeras.sources.tables.image_list import ImageList
 from plantkeras.utils.console import log_info

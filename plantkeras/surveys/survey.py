@@ -7,7 +7,7 @@ from typing import Any
 
 from plantkeras.errors import InputError
 from plantkeras.images.inputs import ImageInput, ImagePart, get_image_path
-from plantkeras.reports.prediction_list import Columns, add_page_column
+from plantkeras.inference.result_lists import Columns, add_page_column
 from plantkeras.sources.options import SourceOptions
 from plantkeras.surveys.input_rows import InputRow, read_input_rows
 from plantkeras.surveys.output_files import check_capacity, list_output_files, write_tables

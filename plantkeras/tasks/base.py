@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.calibration.confidence_threshold import RiskCoverageCurve
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import Indices, encode_groups
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import compute_metrics
+from plantkeras.heads.calibration.confidence_threshold import RiskCoverageCurve
 from plantkeras.predictions import STATUSES, Prediction
 from plantkeras.utils.sampling import oversample_rows
 
 if TYPE_CHECKING:
-    from plantkeras.calibration.scaling import Scaling
+    from plantkeras.heads.calibration.scaling import Scaling
     from plantkeras.layers import Verdict
     from plantkeras.recipes import Recipe
 
@@ -116,7 +116,7 @@ class Task(ABC):
 
     def fit_ood_detector(self, embeddings: NDArray[np.float32], targets: Targets) -> Verdict:
         """Return the output layer, fitted to `embeddings` of shape (n, dimension) and not yet calibrated."""
-        from plantkeras.calibration.ood import fit_class_subspaces
+        from plantkeras.heads.calibration.ood import fit_class_subspaces
 
         return fit_class_subspaces(embeddings, self.encode_strata(targets), self.metadata)
 
@@ -128,8 +128,8 @@ class Task(ABC):
         If any rows are `is_target`, the scaling and the risk are theirs. Each threshold is then set on them and on the
         other rows separately, and the higher value applies, so that the larger set cannot hide the other's errors.
         """
-        from plantkeras.calibration.ood import select_ood_threshold
-        from plantkeras.calibration.scaling import compute_label_smoothing
+        from plantkeras.heads.calibration.ood import select_ood_threshold
+        from plantkeras.heads.calibration.scaling import compute_label_smoothing
 
         is_target = np.zeros(len(held_out.samples), bool) if is_target is None or is_target.all() else is_target
         domains = [mask for mask in (is_target, ~is_target) if mask.any()]

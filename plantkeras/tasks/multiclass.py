@@ -14,7 +14,7 @@ from plantkeras.predictions import Prediction
 from plantkeras.tasks.base import Targets, Task
 
 if TYPE_CHECKING:
-    from plantkeras.calibration.scaling import Scaling
+    from plantkeras.heads.calibration.scaling import Scaling
     from plantkeras.layers import Verdict
 
 
@@ -49,7 +49,7 @@ class MulticlassTask(Task):
         return -ops.sum(smoothed * ops.log_softmax(logits), axis=-1), ops.cast(is_correct, "float32")
 
     def fit_scaling(self, logits: NDArray[np.floating], targets: Targets, group_count: int) -> Scaling:
-        from plantkeras.calibration.scaling import fit_temperature
+        from plantkeras.heads.calibration.scaling import fit_temperature
 
         return fit_temperature(logits, targets, group_count)
 

@@ -16,7 +16,7 @@ from plantkeras.tasks.base import ModelOutputs, Targets, Task
 from plantkeras.tasks.binary_loss import compute_binary_loss
 
 if TYPE_CHECKING:
-    from plantkeras.calibration.scaling import Scaling
+    from plantkeras.heads.calibration.scaling import Scaling
     from plantkeras.layers import Verdict
 
 
@@ -47,7 +47,7 @@ class MultilabelTask(Task):
         return compute_binary_loss(targets, logits, label_smoothing)
 
     def fit_scaling(self, logits: NDArray[np.floating], targets: Targets, group_count: int) -> Scaling:
-        from plantkeras.calibration.scaling import compute_bernoulli_moments, fit_vector_scaling
+        from plantkeras.heads.calibration.scaling import compute_bernoulli_moments, fit_vector_scaling
 
         return fit_vector_scaling(logits, targets, group_count, compute_bernoulli_moments)
 
@@ -56,7 +56,7 @@ class MultilabelTask(Task):
     ) -> None:
         from scipy.special import expit
 
-        from plantkeras.calibration.label_thresholds import select_label_thresholds
+        from plantkeras.heads.labels.thresholds import select_label_thresholds
 
         scaling = self.fit_scaling(logits, targets, group_count)
         verdict.logit_scale.assign(scaling.scale)

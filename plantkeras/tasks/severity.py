@@ -11,13 +11,13 @@ from plantkeras.datasets.grades import find_equal_grade
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import Indices
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.severity_metrics import compute_severity_metrics
+from plantkeras.heads.grades.metrics import compute_severity_metrics
 from plantkeras.predictions import Prediction
 from plantkeras.tasks.base import MISSING, ModelOutputs, Targets, Task
 from plantkeras.tasks.binary_loss import compute_binary_loss
 
 if TYPE_CHECKING:
-    from plantkeras.calibration.scaling import Scaling
+    from plantkeras.heads.calibration.scaling import Scaling
     from plantkeras.layers import Verdict
 
 
@@ -55,7 +55,7 @@ class SeverityTask(Task):
         return compute_binary_loss(targets, logits, label_smoothing)
 
     def fit_scaling(self, logits: NDArray[np.floating], targets: Targets, group_count: int) -> Scaling:
-        from plantkeras.calibration.scaling import compute_adjacent_grade_moments, fit_vector_scaling
+        from plantkeras.heads.calibration.scaling import compute_adjacent_grade_moments, fit_vector_scaling
 
         is_known = targets[:, 0] != MISSING
         group_count = min(group_count, int(is_known.sum()))
@@ -125,7 +125,7 @@ class GradedTask(Task):
         return loss + grade_loss, is_correct
 
     def fit_scaling(self, logits: NDArray[np.floating], targets: Targets, group_count: int) -> Scaling:
-        from plantkeras.calibration.scaling import Scaling
+        from plantkeras.heads.calibration.scaling import Scaling
 
         parts = (task.fit_scaling(logits[:, part], targets[:, part], group_count) for task, part in self.subtasks)
         scales, biases, losses = zip(*parts, strict=True)

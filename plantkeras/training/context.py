@@ -7,16 +7,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from plantkeras.calibration.confidence_threshold import RiskCoverageCurve
-from plantkeras.data.pipeline import InputPipeline
+from plantkeras.conversion.converter import ConvertedBackbone
 from plantkeras.datasets.manifest import Manifest
-from plantkeras.distributed.strategy import DistributedContext
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.exporters.conversion import ConvertedBackbone
+from plantkeras.heads.calibration.confidence_threshold import RiskCoverageCurve
 from plantkeras.layers import Verdict
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
 from plantkeras.tasks.base import Task
+from plantkeras.training.distributed.strategy import DistributedContext
+from plantkeras.training.input_pipeline.pipeline import InputPipeline
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
-from plantkeras.calibration.ood import compute_ood_scores, fit_class_subspaces, select_ood_threshold
+from plantkeras.conversion.converter import load_converted_backbone
 from plantkeras.datasets.integrity import read_verified_bytes
 from plantkeras.datasets.manifest import Sample
-from plantkeras.exporters.conversion import load_converted_backbone
+from plantkeras.heads.calibration.ood import compute_ood_scores, fit_class_subspaces, select_ood_threshold
 from plantkeras.images.preprocessing import IMAGE_INPUT, Preprocessor
 from plantkeras.layers import Verdict
 from plantkeras.models.factory import get_embedding_norm_layer, get_ood_dimension

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import keras
 
-from plantkeras.exporters.conversion import ConvertedBackbone, convert_backbone
+from plantkeras.conversion.converter import ConvertedBackbone, convert_backbone
+from plantkeras.heads.masks.decoder import extract_feature_maps
 from plantkeras.models.factory import extract_backbone
 from plantkeras.models.leaf_check import extract_segmented_maximum
-from plantkeras.models.mask_decoder import extract_feature_maps
 from plantkeras.recipes.recipe import LiteRTPrecision
 
 

@@ -5,9 +5,9 @@ from contextlib import closing, contextmanager
 
 import tensorflow as tf
 
-from plantkeras.distributed.strategy import DistributedContext
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
+from plantkeras.training.distributed.strategy import DistributedContext
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from plantkeras import sources
-from plantkeras.auditing.summary import Audit, audit_manifest
 from plantkeras.datasets.manifest import Sample
+from plantkeras.evaluation.audit.summary import Audit, audit_manifest
 from plantkeras.reports.audit_page import render_audit_page
 from plantkeras.reports.audit_text import format_audit_summary, list_checks, list_findings, list_unchecked
 from plantkeras.reports.html_pages import wrap_in_iframe

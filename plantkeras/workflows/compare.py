@@ -8,12 +8,12 @@ from pathlib import Path
 from plantkeras.datasets.manifest import format_box, read_samples
 from plantkeras.errors import InputError
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.severity_metrics import select_grades
 from plantkeras.evaluation.significance import compare_all_pairs
+from plantkeras.heads.grades.metrics import select_grades
+from plantkeras.heads.masks.comparison import SegmentationComparison
 from plantkeras.predictions import Prediction
 from plantkeras.reports.comparison import Comparison, describe_mismatch, describe_test_overlap
 from plantkeras.reports.paths import name_directories
-from plantkeras.reports.segmentation_comparison import SegmentationComparison
 from plantkeras.runs import Run
 from plantkeras.tasks import restore_task
 from plantkeras.utils.console import log_info, suppress_native_logs

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from plantkeras.datasets.manifest import Manifest, Sample
-from plantkeras.datasets.mask_split import read_masked_samples
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError
 from plantkeras.inference.predictor import Predictor
-from plantkeras.leakage import training_data
+from plantkeras.inference.split_scores import score_split
 from plantkeras.reports.audit_text import describe_small_images
 from plantkeras.reports.evaluation_report import Evaluation
 from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, describe_independence
@@ -20,11 +19,12 @@ from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources, load_dataset
 from plantkeras.sources.label_masks import require_valid_masks
 from plantkeras.sources.tables.row_labels import is_healthy_label
+from plantkeras.splitting import training_data
+from plantkeras.splitting.mask_split import read_masked_samples
 from plantkeras.tasks.severity import SeverityTask
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike, check_output_path
 from plantkeras.utils.text import quote_names
-from plantkeras.workflows.scoring import score_split
 
 UNKNOWN_LABEL = "the model does not know its label"
 

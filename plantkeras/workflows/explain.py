@@ -13,7 +13,6 @@ from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.images.codec import RGBImage, decode_image, read_image_bytes
 from plantkeras.images.inputs import iterate_images
 from plantkeras.inference.predictor import Predictor
-from plantkeras.measurement.mask_files import draw_outlines
 from plantkeras.predictions import Prediction
 from plantkeras.reports.explanations import (
     LEGENDS,
@@ -25,6 +24,7 @@ from plantkeras.reports.explanations import (
 )
 from plantkeras.reports.html_pages import downscale_image, encode_thumbnail_uri
 from plantkeras.runs import Run
+from plantkeras.segmentation.mask_files import draw_outlines
 from plantkeras.utils.console import log_info, suppress_native_logs, track_progress
 from plantkeras.utils.files import PathLike, check_output_path, write_atomically
 from plantkeras.utils.parallel import map_in_threads

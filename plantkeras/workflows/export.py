@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from plantkeras.apps.diagnosis.offline_app import OfflineApp
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.exporters.formats import FORMATS
@@ -19,7 +20,6 @@ from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike, check_output_path, write_atomically
 from plantkeras.utils.parallel import CPU_COUNT
 from plantkeras.utils.text import format_count
-from plantkeras.web.offline_app import OfflineApp
 
 
 @dataclass(frozen=True, repr=False)

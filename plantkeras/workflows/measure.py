@@ -20,12 +20,12 @@ from plantkeras.images.inputs import (
     iterate_pages,
     read_pixels,
 )
-from plantkeras.measurement.color_segmenter import ColorSegmenter
-from plantkeras.measurement.mask_files import write_mask, write_overlay
-from plantkeras.measurement.masks import Segmenter
-from plantkeras.measurement.record import Measurement
-from plantkeras.measurement.severity import measure_image, measure_leaves
-from plantkeras.reports.prediction_list import MeasurementList, create_measurement_columns
+from plantkeras.inference.result_lists import MeasurementList, create_measurement_columns
+from plantkeras.segmentation.color_segmenter import ColorSegmenter
+from plantkeras.segmentation.mask_files import write_mask, write_overlay
+from plantkeras.segmentation.masks import Segmenter
+from plantkeras.segmentation.record import Measurement
+from plantkeras.segmentation.severity import measure_image, measure_leaves
 from plantkeras.utils.console import suppress_native_logs
 from plantkeras.utils.files import PathLike, lock_directory, remove_path
 from plantkeras.utils.parallel import map_in_threads

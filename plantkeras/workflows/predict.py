@@ -6,8 +6,8 @@ from typing import Any
 from plantkeras.images.inputs import ImageInput, detect_tables
 from plantkeras.inference.per_leaf import stream_leaf_predictions
 from plantkeras.inference.predictor import Predictor
+from plantkeras.inference.result_lists import PredictionList, create_prediction_columns
 from plantkeras.predictions import Prediction
-from plantkeras.reports.prediction_list import PredictionList, create_prediction_columns
 from plantkeras.utils.files import PathLike
 
 

@@ -42,7 +42,7 @@ def prepare(source: Sources, *, out: PathLike | None = None, **source_options: A
     with suppress_native_logs():
         manifest, fingerprints = load_dataset(source, SourceOptions(**source_options))
         log_manifest_warnings(manifest)
-        from plantkeras.data.records import ensure_records
+        from plantkeras.training.input_pipeline.records import ensure_records
 
         if output_directory is None:
             ensure_records(manifest.included_samples, get_cache_directory("records"))

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from plantkeras.apps.review.app import create_app, format_train_command
+from plantkeras.apps.review.review_table import ReviewTable
+from plantkeras.apps.review.saved_records import apply_options, merge_source, read_saved_records
+from plantkeras.apps.review.table_conversion import convert_run, convert_table
+from plantkeras.apps.server.server import run_server
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
-from plantkeras.labeling.app import create_app, format_train_command
-from plantkeras.labeling.columns import Record, is_multilabel
-from plantkeras.labeling.review_table import ReviewTable
-from plantkeras.labeling.saved_records import apply_options, merge_source, read_saved_records
-from plantkeras.labeling.table_conversion import convert_run, convert_table
 from plantkeras.runs import Run
-from plantkeras.serving.server import run_server
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.review_columns import Record, is_multilabel
 from plantkeras.sources.tables.schema_inference import MissingGradeColumnError
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from plantkeras.distributed.cluster import read_cluster
 from plantkeras.errors import DownloadError, InputError, TrainingError
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe, load_recipe
+from plantkeras.recipes.format_1 import load_continued_recipe, load_format_1_recipe, omit_format_2_defaults
 from plantkeras.reports.search_ranking import TRIAL_COLUMNS, Search, Trial
 from plantkeras.runs import Run
 from plantkeras.sources import Sources
 from plantkeras.sources.options import extract_source_options
+from plantkeras.training.aspect_ratio import resolve_aspect_ratio
+from plantkeras.training.dataset import Dataset, build_plan, read_dataset
+from plantkeras.training.distributed.cluster import read_cluster
+from plantkeras.training.fitting import train_model
 from plantkeras.utils.cache import compute_digest
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.csv_io import write_csv
 from plantkeras.utils.files import PathLike, has_json_keys, lock_directory, read_json, remove_path, write_json
-from plantkeras.workflows.aspect_ratio import resolve_aspect_ratio
-from plantkeras.workflows.dataset import Dataset, build_plan, read_dataset
-from plantkeras.workflows.fitting import train_model
-from plantkeras.workflows.format_1_recipes import load_continued_recipe, load_format_1_recipe, omit_format_2_defaults
 from plantkeras.workflows.train import TrainedRun, complete_run
 
 MAX_TRIALS = 1000

@@ -1,11 +1,11 @@
 """`plantkeras serve`: the diagnosis page and a JSON API, without TensorFlow."""
 
+from plantkeras.apps.diagnosis.advice import read_advice
+from plantkeras.apps.server.app import create_app
+from plantkeras.apps.server.server import run_server
 from plantkeras.inference.predictor import Predictor
-from plantkeras.serving.app import create_app
-from plantkeras.serving.server import run_server
 from plantkeras.utils.console import suppress_native_logs
 from plantkeras.utils.files import PathLike
-from plantkeras.web.advice import read_advice
 
 
 def serve(model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, advice: PathLike | None = None) -> None:

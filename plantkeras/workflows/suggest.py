@@ -13,16 +13,16 @@ from msgspec.structs import replace
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.images.inputs import get_image_path, iterate_images
-from plantkeras.labeling.pool import MAX_CANDIDATES, Pool, read_pool
-from plantkeras.labeling.suggestion_table import create_suggestion_table
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe, load_recipe
 from plantkeras.runs import Run
 from plantkeras.surveys.output_files import list_output_files, write_tables
 from plantkeras.tasks import restore_task
+from plantkeras.training.active_learning.pool import MAX_CANDIDATES, Pool, read_pool
+from plantkeras.training.active_learning.suggestion_table import create_suggestion_table
+from plantkeras.training.aspect_ratio import choose_aspect_ratio
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.text import format_count
-from plantkeras.workflows.aspect_ratio import choose_aspect_ratio
 
 if TYPE_CHECKING:
     import keras
@@ -70,11 +70,11 @@ def suggest(
     recipe = _choose_recipe(run, recipe)
     with suppress_native_logs():
         pool = read_pool(_list_paths(photos), run)
-        from plantkeras.distributed.error_translation import translate_tensorflow_errors
-        from plantkeras.embeddings.pool_outputs import compute_pool_outputs
-        from plantkeras.labeling.selection import select_images
         from plantkeras.models.factory import list_scale_groups
         from plantkeras.models.loading import load_keras_model
+        from plantkeras.training.active_learning.pool_outputs import compute_pool_outputs
+        from plantkeras.training.active_learning.selection import select_images
+        from plantkeras.training.distributed.error_translation import translate_tensorflow_errors
 
         samples = pool.samples
         with translate_tensorflow_errors(recipe):
@@ -129,7 +129,7 @@ def _list_paths(photos: PathLike | Iterable[PathLike]) -> list[Path]:
 
 def _build_untrained_network(recipe: Recipe, pool: Pool) -> keras.Model:
     """Return the network that `train` would begin with on the images of `pool`, so that they share embeddings."""
-    from plantkeras.exporters.tracing import round_kernels
+    from plantkeras.conversion.tracing import round_kernels
     from plantkeras.models.factory import build_network
     from plantkeras.models.registry import get_max_aspect_ratio
 

@@ -5,26 +5,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from plantkeras.distributed.run_ownership import acquire_run, is_run_complete
 from plantkeras.errors import InputError
 from plantkeras.images.inputs import ImageInput
 from plantkeras.inference.predictor import Predictor
+from plantkeras.inference.result_lists import PredictionList
 from plantkeras.inference.scoring import TimedPredictor
+from plantkeras.inference.split_scores import score_split
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe
-from plantkeras.reports.prediction_list import PredictionList
+from plantkeras.recipes.format_1 import load_continued_recipe
 from plantkeras.reports.small_sources import format_small_sources
 from plantkeras.reports.text import format_cross_validation, format_metrics
 from plantkeras.runs import Run
 from plantkeras.sources import Sources
 from plantkeras.sources.options import extract_source_options
+from plantkeras.training.aspect_ratio import resolve_aspect_ratio
+from plantkeras.training.dataset import Dataset, read_dataset
+from plantkeras.training.distributed.run_ownership import acquire_run, is_run_complete
+from plantkeras.training.fitting import train_model, train_unlabeled_model
+from plantkeras.training.outer_folds import assign_folds, cross_validate
 from plantkeras.utils.console import log_info, suppress_native_logs
 from plantkeras.utils.files import PathLike
-from plantkeras.workflows.aspect_ratio import resolve_aspect_ratio
-from plantkeras.workflows.cross_validation import assign_folds, cross_validate
-from plantkeras.workflows.dataset import Dataset, read_dataset
-from plantkeras.workflows.fitting import train_model, train_unlabeled_model
-from plantkeras.workflows.format_1_recipes import load_continued_recipe
-from plantkeras.workflows.scoring import score_split
 
 
 def train(
@@ -89,10 +89,10 @@ def complete_run(
     model = (train_model if dataset.manifest.classes else train_unlabeled_model)(run, recipe, dataset)
     if not write_results:
         return
-    from plantkeras.distributed.error_translation import translate_tensorflow_errors
     from plantkeras.exporters.run_parity import remove_disagreeing_files
-    from plantkeras.training.segmentation import train_segmentation
-    from plantkeras.workflows.artifacts import measure_costs, write_models, write_results_and_config
+    from plantkeras.heads.masks.fitting import train_segmentation
+    from plantkeras.training.distributed.error_translation import translate_tensorflow_errors
+    from plantkeras.training.run_files import measure_costs, write_models, write_results_and_config
 
     with translate_tensorflow_errors(recipe):
         if masked := dataset.masked.get_split("train"):

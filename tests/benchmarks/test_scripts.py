@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from plantkeras.datasets.manifest import Manifest, Sample
-from plantkeras.segmentation import cut_out
+from plantkeras.segmentation.leaf_cutout import cut_out
 from plantkeras.sources import synthetic
 from plantkeras.utils.csv_io import read_csv, write_csv
 from tests.drawn_leaves import BROWN, GREEN, create_paper, draw_ellipse

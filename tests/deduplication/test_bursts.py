@@ -3,7 +3,7 @@ import io
 import pytest
 from PIL import ExifTags, Image
 
-from plantkeras.deduplication.bursts import Capture, find_bursts, read_capture
+from plantkeras.deduplication.views.bursts import Capture, find_bursts, read_capture
 
 
 def encode_image(time, subseconds="", image_format="JPEG"):

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.deduplication.fingerprint_file import FORMAT_VERSION, read_fingerprints, write_fingerprints
 from plantkeras.deduplication.grouping import find_related_sets, group_related_samples
-from plantkeras.deduplication.repeated_views import find_repeated_views
 from plantkeras.deduplication.scan import FingerprintIndex, scan_images
-from plantkeras.deduplication.thumbnails import encode_thumbnail
+from plantkeras.deduplication.views.repeated_views import find_repeated_views
+from plantkeras.deduplication.views.thumbnails import encode_thumbnail
 from plantkeras.errors import InputError
 from plantkeras.sources.synthetic import LABELS, draw_leaf
 

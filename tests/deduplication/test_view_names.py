@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.deduplication.view_names import find_named_views
+from plantkeras.deduplication.views.view_names import find_named_views
 
 
 def find_sets(stems):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from plantkeras.exporters.conversion import attach_head, convert_backbone
+from plantkeras.conversion.converter import attach_head, convert_backbone
+from plantkeras.conversion.tracing import call_with_named_inputs
 from plantkeras.exporters.saved_model import write_saved_model
-from plantkeras.exporters.tracing import call_with_named_inputs
 from plantkeras.images.codec import resize_image
 from plantkeras.layers import Verdict
 from plantkeras.models import REGISTRY, create_model

@@ -8,8 +8,8 @@ import tensorflow as tf
 from PIL import ExifTags, Image
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from plantkeras.conversion.tracing import call_with_named_inputs
 from plantkeras.exporters.saved_model import MAX_CONSTANT_SIZE
-from plantkeras.exporters.tracing import call_with_named_inputs
 from plantkeras.sources.synthetic import LABELS, draw_leaf
 from plantkeras.utils.csv_io import read_csv
 

@@ -5,7 +5,7 @@ import pytest
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.codec import decode_image, encode_for_storage, resize_image
 from plantkeras.images.preprocessing import Preprocessor
-from plantkeras.segmentation import cut_out
+from plantkeras.segmentation.leaf_cutout import cut_out
 
 PREPROCESSOR = Preprocessor((48, 48), ["photo", "segmented"])
 BLANK_IMAGE = np.full((96, 144, 3), 240, np.uint8)

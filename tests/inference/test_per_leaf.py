@@ -8,7 +8,7 @@ from PIL import Image
 import plantkeras
 from plantkeras.cli import main
 from plantkeras.images.inputs import read_pixels
-from plantkeras.segmentation import compute_leaf_mask
+from plantkeras.segmentation.leaf_cutout import compute_leaf_mask
 from tests.drawn_leaves import create_paper
 
 LABELS = ["rust", "healthy", "leaf_spot"]

@@ -187,8 +187,8 @@ def test_landscape_patch_embedding_keeps_pretrained_weights():
 
 @pytest.mark.slow
 def test_pretrained_vgg16_matches_backbone():
+    from plantkeras.models.papers.vgg import IMAGENET_PRESET
     from plantkeras.models.pretrained import load_backbone
-    from plantkeras.models.vgg import IMAGENET_PRESET
 
     model = models.vgg16_gap(4, image_size=32, pretrained=True)
     submodel = keras.Model(model.input, [model.get_layer(name).output for name in ("colour_scaled", "block5_pool")])

@@ -22,7 +22,7 @@ from plantkeras.runs import Run
 from plantkeras.sources.synthetic import draw_leaf
 from plantkeras.tasks import create_task
 from plantkeras.utils.csv_io import read_csv
-from tests.serving.running_server import serve_in_thread
+from tests.apps.server.running_server import serve_in_thread
 
 CLASSES = ["healthy", "powdery_mildew", "rust"]
 IMAGES_PER_CLASS = 16
@@ -161,7 +161,7 @@ def check_search(run, source, options, output_directory):
     grid = f"penalty={run.recipe.penalty},1e6"
     assert run.config["head"]["patch_fraction"] == 0
     # Without a patch head to replace the useless linear head, the trials differ in their penalty alone.
-    with mock.patch("plantkeras.training.probe_fit.MIN_ERROR_COUNT", math.inf):
+    with mock.patch("plantkeras.training.probe.fit.MIN_ERROR_COUNT", math.inf):
         run_command("search", source, "--recipe", run.recipe.name, *options, "--grid", grid, "--out", output_directory)
     best, worst = read_csv(output_directory / "trials.csv")
     assert float(best["val_loss"]) < float(worst["val_loss"])

@@ -1,8 +1,8 @@
 import pytest
 
 from plantkeras import models
-from plantkeras.data.augmentation import AUGMENTATIONS
 from plantkeras.recipes import load_recipe, read_recipe_text
+from plantkeras.training.input_pipeline.augmentation import AUGMENTATIONS
 
 TWO_STREAMS = [f"m-{family}-v{version}" for family in ("alexnet", "googlenet") for version in (1, 2, 3)]
 BASELINES = ["alexnet", "googlenet", "vgg16", "resnet34", "alexnet-inception"]

@@ -15,10 +15,10 @@ from pypdf import PdfReader
 import plantkeras
 from benchmarks.phone_browser import create_page
 from plantkeras.evaluation.metrics import compute_metrics
+from plantkeras.heads.masks.comparison import SegmentationComparison
 from plantkeras.reports.findings import Findings
 from plantkeras.reports.model_card import render_model_card
 from plantkeras.reports.run_report import write_report
-from plantkeras.reports.segmentation_comparison import SegmentationComparison
 from plantkeras.runs import Run
 from plantkeras.sources import get_sample_trial
 from plantkeras.workflows.compare import compare

@@ -1,7 +1,7 @@
 import pytest
 
+from plantkeras.inference.result_lists import PredictionList
 from plantkeras.predictions import Prediction
-from plantkeras.reports.prediction_list import PredictionList
 from plantkeras.reports.text import format_percent, format_table
 
 

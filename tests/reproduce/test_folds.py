@@ -6,7 +6,7 @@ import pytest
 
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample
 from plantkeras.recipes import Recipe
-from plantkeras.workflows.dataset import Dataset
+from plantkeras.training.dataset import Dataset
 from reproduce.folds import split_into_folds
 
 SAMPLES = [

@@ -11,10 +11,10 @@ from PIL import ExifTags, Image
 import plantkeras
 from plantkeras.datasets.integrity import read_verified_bytes
 from plantkeras.datasets.manifest import read_samples, write_samples
-from plantkeras.datasets.splitting import assign_splits
 from plantkeras.errors import ImageDecodeError, InputError
 from plantkeras.images.codec import decode_image
 from plantkeras.sources import SourceOptions, build_manifest, load_dataset
+from plantkeras.splitting.stratified import assign_splits
 
 WIDTH, HEIGHT = 200, 100
 BOXES = [("a", "rust", (20, 10, 40, 30)), ("a", "scab", (100, 50, 100, 50)), ("b", "scab", (0, 0, 50, 20))]

@@ -14,7 +14,7 @@ from PIL.TiffImagePlugin import IFDRational
 import plantkeras
 from plantkeras.datasets.integrity import read_verified_bytes
 from plantkeras.datasets.location import remove_location
-from plantkeras.deduplication.bursts import read_capture
+from plantkeras.deduplication.views.bursts import read_capture
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.codec import decode_image
 from plantkeras.sources import load_dataset

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
-from plantkeras.sources.tables import file_formats, workbooks
-from plantkeras.sources.tables.file_formats import DITTO_MARKS, decode_text, read_sheets
+from plantkeras.sources.tables.formats import rows as file_formats
+from plantkeras.sources.tables.formats import workbooks
+from plantkeras.sources.tables.formats.rows import DITTO_MARKS, decode_text, read_sheets
 from plantkeras.utils.number_formats import format_value
 from plantkeras.utils.workbook_io import round_cell
 

@@ -6,7 +6,8 @@ import pytest
 
 from plantkeras.errors import InputError
 from plantkeras.images import discovery
-from plantkeras.sources import SourceOptions, build_manifest, label_normalization
+from plantkeras.sources import SourceOptions, build_manifest
+from plantkeras.sources.labels import normalization as label_normalization
 
 
 def read_labels_and_splits(source, **options):

@@ -7,8 +7,8 @@ import pytest
 
 from plantkeras.datasets.manifest import COLUMNS, Manifest, read_samples, write_samples
 from plantkeras.errors import InputError
-from plantkeras.leakage.training_split import compute_data_hash
 from plantkeras.sources import SourceOptions, build_manifest
+from plantkeras.splitting.training_split import compute_data_hash
 
 ONE_HOT_ROWS = ["1,0,1", "0,1,2", "1,1,3", "1,1,", "0,0,0"]
 LABEL_SETS = [("rust",), ("scab",), ("rust", "scab"), ("rust", "scab"), ()]

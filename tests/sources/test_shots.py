@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample
-from plantkeras.datasets.splitting import assign_splits
 from plantkeras.sources import SourceOptions, build_manifest, load_dataset
 from plantkeras.sources.plantvillage.leaf_map import BLOCK_SEPARATOR, LOCATION_VARIABLE, assign_leaf_groups
+from plantkeras.splitting.stratified import assign_splits
 
 PREFIX = f"{uuid.UUID(int=1)}___"
 SCAB_LEAF, TARGET_SPOT_LEAF = "Apple___Apple_scab:::1.0", "Tomato___Target_Spot:::3.0"

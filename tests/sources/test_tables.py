@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from plantkeras.datasets.manifest import SPLITS, Sample, write_samples
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
-from plantkeras.sources.tables import file_formats
-from plantkeras.sources.tables.file_formats import DITTO_MARKS, Row
+from plantkeras.sources.tables.formats import rows as file_formats
+from plantkeras.sources.tables.formats.rows import DITTO_MARKS, Row
 from plantkeras.sources.tables.row_labels import read_value
 from plantkeras.utils.text import make_spelling_key, normalize_text
 

@@ -4,7 +4,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 
 from plantkeras.errors import InputError
-from plantkeras.sources import build_manifest, zip_archive
+from plantkeras.sources import build_manifest
+from plantkeras.sources.directories import zip_archive
 
 
 def write_zip(path, members):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from scipy.stats import binomtest
 
+from plantkeras.inference.result_lists import PredictionList, create_prediction_columns
 from plantkeras.predictions import LeafPrediction, Prediction, format_labels
-from plantkeras.reports.prediction_list import PredictionList, create_prediction_columns
 from plantkeras.surveys.grouping import Grouping
 from plantkeras.surveys.input_rows import InputRow
 from plantkeras.surveys.statistics import create_prediction_statistics

@@ -10,9 +10,10 @@ import plantkeras
 from plantkeras.datasets.manifest import Manifest, Sample, read_samples
 from plantkeras.errors import InputError
 from plantkeras.recipes import load_recipe
-from plantkeras.training import blending, probe_fit
+from plantkeras.training import outer_folds as cross_validation
+from plantkeras.training.probe import blending
+from plantkeras.training.probe import fit as probe_fit
 from plantkeras.utils.csv_io import read_csv, write_csv
-from plantkeras.workflows import cross_validation
 
 PLOT_COUNT = 4
 

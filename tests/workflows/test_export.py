@@ -27,7 +27,9 @@ def two_input_run(tmp_path_factory, leaves):
     shutil.copytree(leaves, directory / "images")
     settings = {"image_size": 67, "network.width": 1 / 16, "network.units": 64, "litert": "float32"}
     settings |= {"views": ["colour", "segmented"], "frozen": True}
-    with mock.patch("plantkeras.calibration.ood.select_ood_threshold", return_value=1e12):  # Every image is familiar.
+    with mock.patch(
+        "plantkeras.heads.calibration.ood.select_ood_threshold", return_value=1e12
+    ):  # Every image is familiar.
         return plantkeras.train(directory / "images", "m-alexnet-v1", out=directory / "run", **settings)
 
 
@@ -191,7 +193,7 @@ def test_export_errors_name_invalid_input(two_input_run, tmp_path):
 
 
 def test_export_function_is_not_shadowed_by_exporters_package():
-    script = "import plantkeras.exporters.quantization, plantkeras; assert callable(plantkeras.export)"
+    script = "import plantkeras.conversion.quantization, plantkeras; assert callable(plantkeras.export)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -9,15 +9,15 @@ from PIL import Image
 
 import plantkeras
 from plantkeras.cli import main
-from plantkeras.evaluation.segmentation import Overlap, compute_iou
 from plantkeras.exporters.formats import FORMATS
 from plantkeras.exporters.parity import ParityResult
+from plantkeras.heads.masks.metrics import Overlap, compute_iou
 from plantkeras.inference.mask_outputs import MaskPrediction
 from plantkeras.models.loading import load_keras_model
 from plantkeras.sources import get_sample_trial
 from plantkeras.utils.csv_io import read_csv
+from tests.apps.server.running_server import serve_in_thread
 from tests.drawn_leaves import create_paper
-from tests.serving.running_server import serve_in_thread
 
 
 @pytest.fixture(scope="module")

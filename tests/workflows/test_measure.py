@@ -8,8 +8,8 @@ from PIL import ExifTags, Image
 
 import plantkeras
 from plantkeras.cli import main
-from plantkeras.measurement.masks import LEAF, LESION
-from plantkeras.measurement.severity import measure_image
+from plantkeras.segmentation.masks import LEAF, LESION
+from plantkeras.segmentation.severity import measure_image
 from tests.drawn_leaves import create_paper, draw_spotted_leaf, draw_two_leaves
 
 

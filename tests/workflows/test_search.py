@@ -4,7 +4,7 @@ import pytest
 
 import plantkeras
 from plantkeras.cli import main
-from plantkeras.embeddings.extractor import CPUExtractor
+from plantkeras.training.embeddings.extractor import CPUExtractor
 from plantkeras.workflows import search as workflow
 from plantkeras.workflows import train as train_workflow
 from tests.processes import FROZEN, SCRATCH, format_flags, snapshot_directory

@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 import plantkeras
-from plantkeras.data.background_compositing import BackgroundCompositor
 from plantkeras.datasets.manifest import read_samples
 from plantkeras.recipes import load_recipe
 from plantkeras.sources import SourceOptions, synthetic
-from plantkeras.workflows.dataset import read_dataset
+from plantkeras.training.dataset import read_dataset
+from plantkeras.training.input_pipeline.background_compositing import BackgroundCompositor
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import pytest
 
 import plantkeras
 from plantkeras.datasets.manifest import read_samples
-from plantkeras.embeddings import cache
 from plantkeras.images.codec import decode_image, resize_image
-from plantkeras.leakage.training_data import read_training_samples
+from plantkeras.splitting.training_data import read_training_samples
+from plantkeras.training.embeddings import cache
 from plantkeras.utils.csv_io import read_csv
 
 

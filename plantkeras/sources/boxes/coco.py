@@ -5,7 +5,7 @@ from pathlib import Path
 from plantkeras.errors import InputError
 from plantkeras.sources.boxes.annotation import BoxAnnotation
 from plantkeras.sources.boxes.geometry import RawBox
-from plantkeras.sources.tables.annotation_exports import parse_json
+from plantkeras.sources.tables.formats.annotation_exports import parse_json
 
 
 def parse_coco(path: Path) -> list[BoxAnnotation]:

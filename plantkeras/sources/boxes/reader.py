@@ -15,8 +15,8 @@ from plantkeras.sources.boxes.voc import parse_voc
 from plantkeras.sources.boxes.yolo import find_split_directories, parse_yolo, read_yolo_config
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.split_inference import infer_splits, require_single_fold
-from plantkeras.sources.tables.file_formats import MAX_ROWS, require_table_size
-from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat
+from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat
+from plantkeras.sources.tables.formats.rows import MAX_ROWS, require_table_size
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.sources.tables.reader import create_resolver, describe_exclusions
 from plantkeras.sources.tables.row_images import find_path_problem

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from plantkeras.errors import InputError
 from plantkeras.sources.boxes.geometry import BoxLayout, RawBox, parse_numbers
-from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.formats.rows import Row, Table
 from plantkeras.utils.text import is_mostly
 
 _WIDTH, _HEIGHT = "w width", "h height"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plantkeras.sources.boxes.annotation import BoxAnnotation
 from plantkeras.sources.boxes.geometry import RawBox
-from plantkeras.sources.tables.annotation_exports import parse_xml
+from plantkeras.sources.tables.formats.annotation_exports import parse_xml
 
 
 def parse_voc(path: Path) -> list[BoxAnnotation]:

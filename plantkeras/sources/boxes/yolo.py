@@ -11,7 +11,7 @@ from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.sources.boxes.annotation import BoxAnnotation
 from plantkeras.sources.boxes.geometry import RawBox, parse_numbers
-from plantkeras.sources.tables.file_formats import decode_text
+from plantkeras.sources.tables.formats.rows import decode_text
 
 _LISTED_BOX = re.compile(r"\s(-?\d+),(-?\d+),(-?\d+),(-?\d+),(\d+)(?!\S)")
 _MIN_POLYGON_VALUES = 6

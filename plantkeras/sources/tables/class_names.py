@@ -11,9 +11,9 @@ import yaml
 
 from plantkeras.datasets.split_names import parse_split_token
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import Row, decode_text, read_sheets
-from plantkeras.sources.tables.format_detection import YAML_SUFFIXES, LabelFormat, identify_format, read_head
-from plantkeras.sources.tables.text_lists import IMAGE_SUFFIX
+from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat, identify_format, read_head
+from plantkeras.sources.tables.formats.rows import Row, decode_text, read_sheets
+from plantkeras.sources.tables.formats.text_lists import IMAGE_SUFFIX
 from plantkeras.utils.text import normalize_header, normalize_text, quote_names, strip_zero_decimal
 
 type ClassNames = dict[int, str] | list[str]

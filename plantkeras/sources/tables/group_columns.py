@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from statistics import median, median_high
 
 from plantkeras.datasets.manifest import SPLITS
-from plantkeras.sources.tables.file_formats import Table
+from plantkeras.sources.tables.formats.rows import Table
 from plantkeras.utils.text import is_id_like, is_mostly, make_match_key, normalize_header
 
 CERTAIN_GROUP_HEADINGS = ("groupid", "plantid", "treeid", "leafid", "group")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from statistics import mode
 
-from plantkeras.sources.tables.file_formats import Row
+from plantkeras.sources.tables.formats.rows import Row
 from plantkeras.sources.tables.image_table import is_file_name
 from plantkeras.sources.tables.path_columns import is_image_heading
 from plantkeras.sources.tables.path_resolver import ImagePathResolver

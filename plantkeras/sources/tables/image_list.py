@@ -8,8 +8,8 @@ from typing import NamedTuple
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import WORKBOOK_SUFFIXES, Row, read_sheets, require_row_width
-from plantkeras.sources.tables.format_detection import LabelFormat, identify_format
+from plantkeras.sources.tables.formats.detection import LabelFormat, identify_format
+from plantkeras.sources.tables.formats.rows import WORKBOOK_SUFFIXES, Row, read_sheets, require_row_width
 from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.reader import choose_sheet, create_resolver
 from plantkeras.sources.tables.row_images import RowImage, match_images

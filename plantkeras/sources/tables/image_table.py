@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.images.discovery import IMAGE_SUFFIXES
-from plantkeras.sources.tables.file_formats import Table
+from plantkeras.sources.tables.formats.rows import Table
 from plantkeras.utils.text import normalize_header
 
 _SUFFIXES = tuple(IMAGE_SUFFIXES)

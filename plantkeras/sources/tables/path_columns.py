@@ -6,7 +6,7 @@ from pathlib import Path
 
 from plantkeras.errors import InputError
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import Table
+from plantkeras.sources.tables.formats.rows import Table
 from plantkeras.sources.tables.image_table import get_columns, is_file_name
 from plantkeras.sources.tables.path_resolver import ImagePathResolver, is_url
 from plantkeras.utils.console import log_info

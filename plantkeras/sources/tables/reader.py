@@ -22,10 +22,10 @@ from plantkeras.predictions import NO_LABELS
 from plantkeras.sources.boxes.geometry import attach_boxes
 from plantkeras.sources.boxes.table_columns import read_boxes
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables import annotation_exports
 from plantkeras.sources.tables.class_names import ClassNames
-from plantkeras.sources.tables.file_formats import WORKBOOK_SUFFIXES, Row, Table, read_sheets, require_row_width
-from plantkeras.sources.tables.format_detection import READABLE_FORMATS, LabelFormat, identify_format
+from plantkeras.sources.tables.formats import annotation_exports
+from plantkeras.sources.tables.formats.detection import READABLE_FORMATS, LabelFormat, identify_format
+from plantkeras.sources.tables.formats.rows import WORKBOOK_SUFFIXES, Row, Table, read_sheets, require_row_width
 from plantkeras.sources.tables.group_columns import fill_groups
 from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.path_resolver import ImagePathResolver

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from plantkeras.errors import InputError
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import Row, Table, require_row_width
+from plantkeras.sources.tables.formats.rows import Row, Table, require_row_width
 from plantkeras.sources.tables.header_detection import is_missing_image
 from plantkeras.sources.tables.image_table import ImageTable, is_file_name
 from plantkeras.sources.tables.path_columns import are_numbered_headings, find_path_columns

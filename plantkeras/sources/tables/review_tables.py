@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plantkeras.datasets.manifest import has_review_columns, restore_headings
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.file_formats import TABLE_SUFFIXES, Table, read_sheets
+from plantkeras.sources.tables.formats.rows import TABLE_SUFFIXES, Table, read_sheets
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import normalize_header
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from plantkeras.sources.tables.annotation_exports import create_format_error
-from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.formats.annotation_exports import create_format_error
+from plantkeras.sources.tables.formats.rows import Row, Table
 from plantkeras.sources.tables.schema_inference import parse_one_hot_cell
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import make_match_key, normalize_header, normalize_text, quote_names

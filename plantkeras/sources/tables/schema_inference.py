@@ -12,7 +12,7 @@ from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables import group_columns
-from plantkeras.sources.tables.file_formats import Row, Table
+from plantkeras.sources.tables.formats.rows import Row, Table
 from plantkeras.sources.tables.header_detection import count_cells, find_header
 from plantkeras.sources.tables.image_table import ImageTable, get_column, get_columns
 from plantkeras.sources.tables.path_columns import PATH_HEADINGS

@@ -1,0 +1,1 @@
+"""The applications that run in a browser, and their servers."""

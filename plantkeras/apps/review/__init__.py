@@ -1,0 +1,1 @@
+"""The table, routes and page of `plantkeras review`."""

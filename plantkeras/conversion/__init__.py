@@ -1,0 +1,1 @@
+"""Conversion of Keras models to the ONNX and LiteRT files that are calibrated and scored."""

@@ -1,0 +1,1 @@
+"""Detection of repeated views of one scene."""

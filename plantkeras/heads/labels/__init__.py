@@ -1,0 +1,1 @@
+"""The heads of disease labels."""

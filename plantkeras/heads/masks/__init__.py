@@ -1,0 +1,1 @@
+"""The head of leaf and lesion masks."""

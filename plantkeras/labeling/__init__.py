@@ -1,1 +1,0 @@
-"""The labeling loop: the selection behind `suggest`, and the table and the web application behind `review`."""

@@ -1,1 +1,0 @@
-"""Leaf and lesion segmentation, leaf detection on a sheet, and the measurements of a label mask."""

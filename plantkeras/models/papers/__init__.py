@@ -1,0 +1,1 @@
+"""The networks of the three papers, and their baselines."""

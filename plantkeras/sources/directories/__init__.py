@@ -1,0 +1,1 @@
+"""Readers of directories and zip archives."""

@@ -1,0 +1,1 @@
+"""The conversion of label and grade cells to classes and grades."""

@@ -1,0 +1,1 @@
+"""Parsers from table files and annotation exports to rows of text."""

@@ -1,0 +1,1 @@
+"""The selection of the images that are most worth labeling."""

@@ -1,0 +1,1 @@
+"""Training of every weight of a network, under a distribution strategy."""

@@ -1,0 +1,134 @@
+"""`train --folds`: grouped cross-validation in which every image is tested exactly once."""
+
+import gc
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from plantkeras.datasets.manifest import Manifest, Sample
+from plantkeras.errors import InputError
+from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.evaluation.out_of_fold import OutOfFoldPredictions
+from plantkeras.inference.predictor import Predictor
+from plantkeras.inference.scoring import predict_samples
+from plantkeras.predictions import Prediction
+from plantkeras.recipes import Recipe
+from plantkeras.runs import Run
+from plantkeras.splitting.stratified import assign_splits
+from plantkeras.tasks import create_dataset_task
+from plantkeras.training.dataset import Dataset
+from plantkeras.training.distributed.cluster import read_cluster
+from plantkeras.training.fitting import create_context, train_model
+from plantkeras.utils.console import log_info, track_progress
+from plantkeras.utils.files import read_json, remove_path, write_json
+
+if TYPE_CHECKING:
+    from plantkeras.training.context import TrainedModel
+
+
+def assign_folds(dataset: Dataset, fold_count: int, recipe: Recipe) -> dict[Sample, int]:
+    """Return the fold of each sample, from 0, by group and stratified by label. The given splits play no part.
+
+    A group that a run in `init_from` was trained on is in no fold.
+
+    Raises:
+        InputError: If `fold_count` is not from 2 to the number of groups, or a fold leaves too little to train on.
+    """
+    if not dataset.manifest.classes:
+        raise InputError("--folds cross-validates labels, and no image has one. Remove it.")
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+    samples = [sample for sample in dataset.manifest.included_samples if sample.group not in dataset.inherited_groups]
+    groups, task = [sample.group for sample in samples], create_dataset_task(dataset.manifest)
+    if not isinstance(fold_count, int) or not 2 <= fold_count <= len(set(groups)):
+        raise InputError(f"--folds must be from 2 to the number of groups, {len(set(groups)):,}, not {fold_count!r}.")
+    if read_cluster().worker_count > 1:
+        raise InputError("--folds runs on one machine. Unset TF_CONFIG.")
+    strata, folds = task.encode_strata(task.encode_targets(samples)), []
+    if fold_count <= np.bincount(strata).max():
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of classes smaller than fold_count.
+            splits = StratifiedGroupKFold(fold_count, shuffle=True, random_state=recipe.seed).split(
+                strata, strata, groups
+            )
+            folds = [rows for _, rows in splits if len(rows)]
+    if len(folds) < fold_count:
+        folds = [rows for _, rows in GroupKFold(fold_count).split(strata, strata, groups)]
+    for number, rows in enumerate(folds, 1):
+        try:
+            _check_training_samples(dataset, {samples[row] for row in rows}, recipe)
+        except InputError as error:
+            raise InputError(f"fold {number} of {fold_count} leaves too little to train on: {error}") from None
+    return {samples[row]: index for index, rows in enumerate(folds) for row in rows}
+
+
+def _check_training_samples(dataset: Dataset, test_samples: set[Sample], recipe: Recipe) -> None:
+    """Raise `InputError` unless `recipe` can be trained without `test_samples`."""
+    training = Manifest([sample for sample in dataset.manifest.included_samples if sample not in test_samples])
+    if len({sample.group for sample in training.samples}) < 2 or len({each.label for each in training.samples}) < 2:
+        raise InputError("the other folds need two groups and two labels. Use more folds, or add groups.")
+    if dataset.manifest.grades and len(training.grades) < 2:
+        raise InputError("the other folds have fewer than two grades. Grade the images of more groups.")
+    if not recipe.frozen:
+        split_fold(dataset, test_samples, recipe)
+
+
+def cross_validate(
+    run: Run, recipe: Recipe, dataset: Dataset, model: TrainedModel, fold_indices: Mapping[Sample, int]
+) -> OutOfFoldPredictions:
+    """Train and test `recipe` once for each fold. `model` is the run's own, whose backbone may be frozen."""
+    from plantkeras.training.probe.outer_folds import predict_probe_folds
+
+    fold_count, folds = max(fold_indices.values()) + 1, list[LabeledPredictions]()
+    if recipe.frozen:
+        predictions = predict_probe_folds(create_context(run, recipe, dataset, model.network), model, fold_indices)
+        predictions = iter(track_progress(predictions, "Cross-validating", total=fold_count))
+    else:
+        predictions = _predict_trained_folds(run, recipe, dataset, fold_indices, fold_count)
+    try:
+        folds.extend(predictions)
+    except InputError as error:
+        raise InputError(f"fold {len(folds) + 1} of {fold_count} leaves too little to train on: {error}") from None
+    return OutOfFoldPredictions(folds)
+
+
+def _predict_trained_folds(
+    run: Run, recipe: Recipe, dataset: Dataset, fold_indices: Mapping[Sample, int], fold_count: int
+) -> Iterator[LabeledPredictions]:
+    """Yield each fold's predictions. `run` keeps them and the current checkpoint, so that it can be resumed."""
+    from plantkeras.training.run_files import write_converted_models
+
+    for index in range(fold_count):
+        samples = [sample for sample in dataset.manifest.included_samples if fold_indices.get(sample) == index]
+        fold_run = Run(run.folds / f"{index + 1}-of-{fold_count}")
+        stored_file = fold_run.path.with_suffix(".json")
+        if not stored_file.is_file():
+            log_info(f"Fold {index + 1} of {fold_count}")
+            fold_run.path.mkdir(parents=True, exist_ok=True)
+            manifest = split_fold(dataset, set(samples), recipe)
+            write_converted_models(fold_run, train_model(fold_run, recipe, replace(dataset, manifest=manifest)))
+            scored, unreadable = predict_samples(Predictor(fold_run.scored_file), samples)
+            if unreadable:
+                raise OSError(f"{unreadable[0].path} cannot be scored: {unreadable[0].excluded}")
+            write_json(stored_file, {"predictions": list(map(vars, scored.predictions))})
+            remove_path(fold_run.path)
+            gc.collect()
+        predictions = [Prediction(**fields) for fields in read_json(stored_file)["predictions"]]
+        yield LabeledPredictions(samples, dataset.manifest.classes, predictions)
+
+
+def split_fold(dataset: Dataset, test_samples: set[Sample], recipe: Recipe) -> Manifest:
+    """Return a manifest that tests on `test_samples`, and takes a new validation split from the other samples."""
+    samples = dataset.manifest.included_samples
+    # Without grades, so that a fold may test every sample of a rare one.
+    ungraded = [replace(each, split="test" if each in test_samples else "train", severity="") for each in samples]
+    if {each.source for each in test_samples}.isdisjoint(each.source for each in ungraded if each.split == "train"):
+        # `assign_splits` takes validation samples only from a source that has test samples too.
+        ungraded = [replace(each, source="") for each in ungraded]
+    prior_splits = dict.fromkeys(dataset.inherited_groups, "train")
+    manifest = assign_splits(
+        Manifest(ungraded), seed=recipe.seed, val_share=recipe.val_share, prior_splits=prior_splits
+    )
+    return Manifest([replace(each, split=other.split) for each, other in zip(samples, manifest.samples, strict=True)])

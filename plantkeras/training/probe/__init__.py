@@ -1,0 +1,1 @@
+"""Training with a frozen backbone, on cached embeddings."""
