@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.images.codec import RGBImage, decode_image
-from plantkeras.segmentation.masks import LEAF, LESION, LabelMask, Mask, erode_mask, find_box
+from plantkeras.segmentation.masks import LEAF, LESION, LabelMask, erode_mask, find_box
+from plantkeras.utils.arrays import Mask
 
 WHITE, BLUE = (240, 240, 236), (40, 90, 200)
 LESION_COLORS = ((214, 190, 50), (205, 200, 70), (190, 190, 70), (225, 205, 90), (196, 160, 100), (120, 75, 40))

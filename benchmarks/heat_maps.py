@@ -24,9 +24,9 @@ from plantkeras.predictions import Prediction
 from plantkeras.runs import Run
 from plantkeras.segmentation.leaf_cutout import compute_leaf_mask
 from plantkeras.tasks import restore_task
+from plantkeras.utils.arrays import Mask
 
 type Inputs = dict[str, RGBImage]
-type Mask = NDArray[np.bool]
 
 FILL_COLORS: dict[str, Callable[[RGBImage], Any]] = {
     "gray": lambda leaf_pixels: 128,

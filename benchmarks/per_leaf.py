@@ -15,7 +15,8 @@ from plantkeras.images.inputs import read_pixels
 from plantkeras.inference.per_leaf import stream_leaf_predictions
 from plantkeras.inference.predictor import Predictor
 from plantkeras.segmentation.foreground import find_foreground
-from plantkeras.segmentation.masks import Mask, SegmentationError, find_box, resize_mask
+from plantkeras.segmentation.masks import SegmentationError, find_box, resize_mask
+from plantkeras.utils.arrays import Mask
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.csv_io import read_csv
 from plantkeras.utils.parallel import map_in_threads

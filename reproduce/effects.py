@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Indices
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
+from plantkeras.utils.arrays import Indices
 
 RESAMPLE_COUNT = 2000
 NEGLIGIBLE_GAIN = 0.02

@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from plantkeras.deduplication.native_threads import limit_native_threads
 from plantkeras.deduplication.sketches import Sketch
 from plantkeras.images.codec import RGBImage, resize_image
-
-type Floats = NDArray[np.float32]
-type Indices = NDArray[np.intp]
+from plantkeras.utils.arrays import Floats, Indices
 
 _TREE_COUNT = 8
 _BUCKET_SIZE = 512

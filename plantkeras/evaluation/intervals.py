@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Sample
+from plantkeras.utils.arrays import Indices
 
 CONFIDENCE_LEVEL = 0.95
-
-type Indices = NDArray[np.intp]
 
 
 def encode_groups(samples: Sequence[Sample]) -> Indices:

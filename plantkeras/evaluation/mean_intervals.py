@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Indices
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
+from plantkeras.utils.arrays import Indices
 
 _TOLERANCE = 1e-9
 _TAIL_SHIFT = 1.5

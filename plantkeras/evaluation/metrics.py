@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.errors import InputError
-from plantkeras.evaluation.intervals import Indices, compute_confidence_interval, encode_groups
+from plantkeras.evaluation.intervals import compute_confidence_interval, encode_groups
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.predictions import STATUSES
+from plantkeras.utils.arrays import Indices
 
 type Metrics = dict[str, Any]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, encode_groups
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.utils.arrays import Indices
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def match_samples(a: LabeledPredictions, b: LabeledPredictions) -> tuple[list[in
     return [in_a[key] for key in shared], [in_b[key] for key in shared]
 
 
-def _merge_groups(groups_a: NDArray[np.intp], groups_b: NDArray[np.intp]) -> NDArray[np.intp]:
+def _merge_groups(groups_a: Indices, groups_b: Indices) -> Indices:
     """Return group indices of shape (n,) that join two samples if `groups_a` or `groups_b` does."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from plantkeras.images.codec import RGBImage
 from plantkeras.segmentation.background import Background, has_plant_color, is_green
 from plantkeras.segmentation.masks import (
-    Mask,
     SegmentationError,
     compute_depth,
     erode_mask,
@@ -19,6 +18,7 @@ from plantkeras.segmentation.masks import (
     resize_mask,
 )
 from plantkeras.segmentation.objects import compute_border_fraction, select_leaves
+from plantkeras.utils.arrays import Mask
 
 NO_LEAF = "no leaf was found"
 BUSY_BACKGROUND = "the background is not plain; put the leaf on white or blue paper, with a margin"

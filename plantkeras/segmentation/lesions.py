@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from plantkeras.images.codec import RGBImage
 from plantkeras.segmentation.leaf_cutout import NEUTRAL
-from plantkeras.segmentation.masks import Mask, compute_depth, dilate_mask, open_mask, select_components
+from plantkeras.segmentation.masks import compute_depth, dilate_mask, open_mask, select_components
+from plantkeras.utils.arrays import Mask
 
 REFERENCE_PERCENTILE = 96
 """The percentile of hue that stands for healthy tissue. The median would fail on a leaf that is mostly diseased."""

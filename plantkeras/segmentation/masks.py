@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.images.codec import RGBImage
+from plantkeras.utils.arrays import Mask
 
-type Mask = NDArray[np.bool_]
 type LabelMask = NDArray[np.uint8]
 """`BACKGROUND`, `LEAF` or `LESION` for each pixel, with shape (height, width)."""
 

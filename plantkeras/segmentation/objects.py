@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.segmentation.masks import Mask, find_box, find_outlines
+from plantkeras.segmentation.masks import find_box, find_outlines
+from plantkeras.utils.arrays import Mask
 
 MIN_AREA_FRACTION = 0.001
 """The minimum area of a leaf, as a fraction of the image."""

@@ -12,7 +12,6 @@ from plantkeras.segmentation.foreground import NO_LEAF, Foreground, find_foregro
 from plantkeras.segmentation.masks import (
     Box,
     LabelMask,
-    Mask,
     SegmentationError,
     compute_depth,
     dilate_mask,
@@ -22,6 +21,7 @@ from plantkeras.segmentation.masks import (
 )
 from plantkeras.segmentation.objects import select_leaves
 from plantkeras.segmentation.touching_leaves import split_touching_leaves
+from plantkeras.utils.arrays import Mask
 
 FRAME_MARGIN = 0.25
 """The margin of the crop that a frame is taken from, as a fraction of the leaf's longer side."""

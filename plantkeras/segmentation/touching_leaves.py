@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.segmentation.masks import Mask, compute_depth, label_components
+from plantkeras.segmentation.masks import compute_depth, label_components
+from plantkeras.utils.arrays import Mask
 
 type Moments = NDArray[np.float64]
 """The sums of 1, x, y, x², xy and y² over a set of pixels. Those of a union are their sum."""

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.evaluation.intervals import Indices, compute_confidence_interval
+from plantkeras.evaluation.intervals import compute_confidence_interval
 from plantkeras.evaluation.mean_intervals import compute_mean_interval
 from plantkeras.predictions import STATUSES
 from plantkeras.surveys.statistics import INCIDENCE, Statistic
+from plantkeras.utils.arrays import Indices
 
 DECIMALS = 6
 

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import Indices, encode_groups
+from plantkeras.evaluation.intervals import encode_groups
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.evaluation.metrics import compute_metrics
 from plantkeras.heads.calibration.confidence_threshold import RiskCoverageCurve
 from plantkeras.predictions import STATUSES, Prediction
+from plantkeras.utils.arrays import Indices
 from plantkeras.utils.sampling import oversample_rows
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import Indices
 from plantkeras.evaluation.labeled_predictions import encode_labels
 from plantkeras.predictions import Prediction
 from plantkeras.tasks.base import Targets, Task
+from plantkeras.utils.arrays import Indices
 
 if TYPE_CHECKING:
     from plantkeras.heads.calibration.scaling import Scaling

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import Indices
 from plantkeras.evaluation.labeled_predictions import encode_label_sets
 from plantkeras.predictions import Prediction, format_labels
 from plantkeras.tasks.base import ModelOutputs, Targets, Task
 from plantkeras.tasks.binary_loss import compute_binary_loss
+from plantkeras.utils.arrays import Indices
 
 if TYPE_CHECKING:
     from plantkeras.heads.calibration.scaling import Scaling

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from plantkeras.datasets.grades import find_equal_grade
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import Indices
 from plantkeras.evaluation.labeled_predictions import LabeledPredictions
 from plantkeras.heads.grades.metrics import compute_severity_metrics
 from plantkeras.predictions import Prediction
 from plantkeras.tasks.base import MISSING, ModelOutputs, Targets, Task
 from plantkeras.tasks.binary_loss import compute_binary_loss
+from plantkeras.utils.arrays import Indices
 
 if TYPE_CHECKING:
     from plantkeras.heads.calibration.scaling import Scaling

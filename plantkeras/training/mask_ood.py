@@ -18,8 +18,8 @@ from plantkeras.recipes import Recipe
 from plantkeras.tasks.segmentation import SegmentationTask
 from plantkeras.training.context import TrainedModel
 from plantkeras.training.shared_backbone import convert_shared_backbone, select_outputs
+from plantkeras.utils.arrays import Floats
 from plantkeras.utils.console import track_progress
-from plantkeras.utils.linalg import Floats
 from plantkeras.utils.parallel import map_in_threads
 
 EMBEDDING_COUNT, FOLD_COUNT = 200, 10

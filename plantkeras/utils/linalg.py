@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-type Floats = NDArray[np.float32]
+from plantkeras.utils.arrays import Floats
 
 MAX_PCA_ROWS = 4096
 """The leading components hardly change with more samples than this."""

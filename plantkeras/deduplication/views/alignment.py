@@ -12,7 +12,7 @@ from plantkeras.deduplication.views.thumbnails import Plane, decode_thumbnail, d
 
 type Transform = NDArray[np.float64]
 """A 3 by 3 matrix from the pixels of one thumbnail to those of another."""
-type Mask = NDArray[np.uint8]
+type OverlapMask = NDArray[np.uint8]
 
 _MIN_SIMILARITY = 0.7
 _MIN_INLIERS = 6
@@ -39,8 +39,8 @@ _KERNEL = np.ones((5, 5), np.uint8)
 
 class _View(NamedTuple):
     luma: Plane
-    vegetation: Mask
-    valid: Mask
+    vegetation: OverlapMask
+    valid: OverlapMask
     """Excludes the edge of the frame, and the black corners that a rotation leaves."""
 
 
@@ -50,8 +50,8 @@ class _AlignedPair(NamedTuple):
     lumas: tuple[Plane, Plane]
     actual: Plane
     expected: Plane
-    overlap: Mask
-    leaf: Mask
+    overlap: OverlapMask
+    leaf: OverlapMask
     leaf_correlation: float
     is_camera_fixed: bool
 
@@ -197,7 +197,7 @@ def _extract_detail(luma: Plane) -> Plane:
     return normalize_contrast(np.asarray(cv2.GaussianBlur(luma, (5, 5), 1), np.float32), 5)
 
 
-def _correlate(actual: Plane, expected: Plane, mask: Mask) -> float:
+def _correlate(actual: Plane, expected: Plane, mask: OverlapMask) -> float:
     """Return the concordance of two zero-mean planes inside `mask`: 1 if equal, and 0 if unrelated or blank."""
     energy = sum(cv2.norm(plane, cv2.NORM_L2SQR, mask) for plane in (actual, expected))
     return (energy - cv2.norm(actual, expected, cv2.NORM_L2SQR, mask)) / (energy + _MIN_REGION_AREA / 2)
@@ -213,7 +213,7 @@ def _correlate_along_ridges(pair: _AlignedPair) -> float:
     return _correlate(actual, expected, pair.leaf)
 
 
-def _estimate_correction(actual: Plane, expected: Plane, overlap: Mask) -> Transform:
+def _estimate_correction(actual: Plane, expected: Plane, overlap: OverlapMask) -> Transform:
     """Fit a homography to the optical flow, for the perspective and shear that a similarity cannot model."""
     step = max(6, int((cv2.countNonZero(overlap) / 30) ** 0.5))
     points = (np.argwhere(overlap[step // 2 :: step, step // 2 :: step])[:, ::-1] * step + step // 2).astype(np.float32)
@@ -228,7 +228,9 @@ def _estimate_correction(actual: Plane, expected: Plane, overlap: Mask) -> Trans
     return np.eye(3) if correction is None else np.asarray(correction, np.float64)
 
 
-def _find_mismatches(actual: Plane, expected: Plane, overlap: Mask, *, is_camera_fixed: bool) -> Iterator[Mask]:
+def _find_mismatches(
+    actual: Plane, expected: Plane, overlap: OverlapMask, *, is_camera_fixed: bool
+) -> Iterator[OverlapMask]:
     """Yield each connected region that matches far worse than the rest of `overlap`."""
     errors = cv2.blur((actual - expected) ** 2 * overlap, (9, 9))
     errors = errors / (cv2.blur((actual**2 + expected**2) * overlap, (9, 9)) + 0.4)  # About 1 where unrelated.
@@ -249,13 +251,13 @@ def _find_mismatches(actual: Plane, expected: Plane, overlap: Mask, *, is_camera
             yield region
 
 
-def _measure_residual(first_luma: Plane, second_luma: Plane, region: Mask) -> float:
+def _measure_residual(first_luma: Plane, second_luma: Plane, region: OverlapMask) -> float:
     """Return the standard deviation of the smoothed difference in `region`, after equalizing exposure."""
     gain = (second_luma.mean() + 1) / (first_luma.mean() + 1)
     return float(cv2.GaussianBlur(gain * first_luma - second_luma, (5, 5), 1)[region > 0].std())
 
 
-def _matches_when_shifted(actual: Plane, expected: Plane, region: Mask) -> bool:
+def _matches_when_shifted(actual: Plane, expected: Plane, region: OverlapMask) -> bool:
     """Check whether `region` is one object that parallax or wind displaced by up to `_MAX_PARALLAX` pixels."""
     left, top, width, height = cv2.boundingRect(region)
     box = np.s_[top : top + height, left : left + width]

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.deduplication.views.keypoints import DESCRIPTOR_NORM, EVEN_COUNT, KEYPOINT_COUNT, Keypoints
+from plantkeras.utils.arrays import Indices
 from plantkeras.utils.parallel import map_in_threads
 
-type Indices = NDArray[np.int32]
 type Counts = NDArray[np.uint16]
 type Descriptors = NDArray[np.int8]
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.deduplication.scan import FingerprintIndex
+from plantkeras.utils.arrays import Indices
 
 type Features = NDArray[np.floating]
-type Indices = NDArray[np.intp]
 
 _MAX_SAMPLES = 3000
 MAX_LABELS = 12

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
-type Floats = NDArray[np.floating]
+from plantkeras.utils.arrays import Floats
+
 type Distribution = Callable[[Floats], tuple[Floats, Floats]]
 """An exponential family: from logits (n, k) to the log of its normalizer (n,) and the expected targets (n, k)."""
 

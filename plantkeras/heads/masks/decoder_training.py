@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 from plantkeras.heads.masks.augmentation import MaskedImage, draw_augmented_image
 from plantkeras.heads.masks.decoder import MAX_STRIDE, STRIDES, build_decoder, get_lateral_layer
 from plantkeras.images.codec import RGBImage
+from plantkeras.utils.arrays import Floats
 from plantkeras.utils.console import track_progress
-from plantkeras.utils.linalg import Floats, compute_mean_and_std
+from plantkeras.utils.linalg import compute_mean_and_std
 from plantkeras.utils.parallel import map_in_threads
 
 type FeatureExtractor = Callable[[RGBImage], Mapping[str, Floats]]

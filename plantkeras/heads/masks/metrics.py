@@ -10,7 +10,8 @@ from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import encode_groups
 from plantkeras.evaluation.metrics import MIN_GROUPS
 from plantkeras.predictions import Prediction
-from plantkeras.segmentation.masks import LESION, LabelMask, Mask
+from plantkeras.segmentation.masks import LESION, LabelMask
+from plantkeras.utils.arrays import Mask
 
 
 class Overlap(NamedTuple):

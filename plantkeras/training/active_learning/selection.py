@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from plantkeras.utils.linalg import Floats, compute_mean_and_std
+from plantkeras.utils.arrays import Floats
+from plantkeras.utils.linalg import compute_mean_and_std
 
 COMPONENT_COUNT = 100
 SINGULAR_VALUE_EXPONENT = 0.8

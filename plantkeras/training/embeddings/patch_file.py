@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.training.input_pipeline.batching import Indices
+from plantkeras.utils.arrays import Indices
 from plantkeras.utils.files import get_cache_directory
 
 type Patches = NDArray[np.float16]

@@ -14,9 +14,10 @@ from plantkeras.training.context import TrainingContext, TrainingResult
 from plantkeras.training.embeddings.cache import ROWS_PER_FILE, compute_outputs
 from plantkeras.training.embeddings.extractor import create_extractor
 from plantkeras.training.end_to_end.loop import fit_model
-from plantkeras.training.input_pipeline.batching import Indices, LabeledDataset
+from plantkeras.training.input_pipeline.batching import LabeledDataset
 from plantkeras.training.input_pipeline.pipeline import SampleRequest
 from plantkeras.training.shared_backbone import convert_shared_backbone, select_outputs
+from plantkeras.utils.arrays import Indices
 
 OOD_SAMPLES_PER_CLASS = 200
 """The number of training samples that a class's OOD subspace is fitted on."""

@@ -14,7 +14,8 @@ from plantkeras.tasks.base import Task
 from plantkeras.training.distributed.strategy import DistributedContext
 from plantkeras.training.end_to_end.epochs import StepTotals, compute_totals, has_weight_decay, pad_batches
 from plantkeras.training.end_to_end.winograd import override_convolutions
-from plantkeras.training.input_pipeline.batching import Indices, LabeledDataset
+from plantkeras.training.input_pipeline.batching import LabeledDataset
+from plantkeras.utils.arrays import Indices
 
 type Batch = tuple[Any, tf.Tensor, tf.Tensor]
 """Inputs by name, targets and weights."""

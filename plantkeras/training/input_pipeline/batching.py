@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-type Indices = NDArray[np.integer[Any]]
+from plantkeras.utils.arrays import Indices
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from plantkeras.heads.calibration.scaling import Scaling
 from plantkeras.tasks.base import Targets, Task
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats
 
 MIN_ERROR_COUNT = 20
 """If the linear head makes fewer held-out errors, a gain could not be told from chance, and no patch head is fitted."""

@@ -11,9 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from plantkeras.errors import InputError
 from plantkeras.heads.calibration.scaling import fit_temperature
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.probe.logistic_regression import LogisticProblem, ProbeHyperparameters
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats, Indices
 from plantkeras.utils.parallel import CPU_COUNT, map_in_threads
 
 FOLD_COUNT = 5

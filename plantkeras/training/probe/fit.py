@@ -15,7 +15,6 @@ from plantkeras.heads.calibration.ood import compute_ood_scores
 from plantkeras.layers import Verdict
 from plantkeras.tasks.base import HeldOutOutputs, Targets, Task
 from plantkeras.training.context import TrainingContext
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.input_pipeline.pipeline import SampleRequest
 from plantkeras.training.probe.blending import MIN_ERROR_COUNT, Blend, count_errors, select_blend
 from plantkeras.training.probe.cross_validation import Fold, make_grouped_folds
@@ -23,7 +22,7 @@ from plantkeras.training.probe.kernel_ridge import LinearKernel
 from plantkeras.training.probe.linear_head import LinearFit, fit_linear_head
 from plantkeras.training.probe.patch_head import PatchFit
 from plantkeras.training.probe.source_shift import SourceMasks, detect_source_shift
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats, Indices
 from plantkeras.utils.sampling import oversample_rows
 
 

@@ -18,7 +18,6 @@ from plantkeras.training.context import TrainingContext
 from plantkeras.training.embeddings.cache import ROWS_PER_FILE, EmbeddingCache
 from plantkeras.training.embeddings.extractor import create_extractor
 from plantkeras.training.embeddings.patch_file import Patches, compute_max_row_count, write_patch_file
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.input_pipeline.pipeline import SampleRequest
 from plantkeras.training.probe.cross_validation import Fold
 from plantkeras.training.probe.fit import ProbeData, ProbeFit, fit_probe
@@ -26,9 +25,9 @@ from plantkeras.training.probe.head_weights import restore_features
 from plantkeras.training.probe.inputs import fit_probe_transform
 from plantkeras.training.probe.kernel_ridge import LinearKernel
 from plantkeras.training.probe.patch_head import PatchFit, fit_patch_head
-from plantkeras.training.probe.source_shift import Mask, SourceMasks
+from plantkeras.training.probe.source_shift import SourceMasks
 from plantkeras.training.shared_backbone import select_outputs
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats, Indices, Mask
 
 
 def load_frozen_features(

@@ -7,7 +7,7 @@ from plantkeras.models.factory import get_embedding_norm_layer
 from plantkeras.training.probe.inputs import ProbeTransform
 from plantkeras.training.probe.logistic_regression import LinearHead
 from plantkeras.training.probe.patch_head import PatchFit
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats
 
 
 def assign_head_weights(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.probe.kernel_ridge import expand_part_weights
-from plantkeras.utils.linalg import Floats, compute_default_part_weights, compute_mean_and_std
+from plantkeras.utils.arrays import Floats, Indices
+from plantkeras.utils.linalg import compute_default_part_weights, compute_mean_and_std
 
 type EmbeddingLoader = Callable[[Indices], Floats]
 """Returns a new array with the embeddings of some rows."""

@@ -12,10 +12,10 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from plantkeras.tasks.base import Targets, Task
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.probe.cross_validation import Fold
 from plantkeras.training.probe.logistic_regression import LinearHead
-from plantkeras.utils.linalg import Floats, compute_default_part_weights
+from plantkeras.utils.arrays import Floats, Indices
+from plantkeras.utils.linalg import compute_default_part_weights
 
 INITIAL_PENALTY = 0.1
 """Relative to the mean squared norm of an embedding."""

@@ -9,14 +9,13 @@ import numpy as np
 from plantkeras.recipes import Recipe
 from plantkeras.tasks.base import Targets, Task
 from plantkeras.tasks.multiclass import MulticlassTask
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.probe.cross_validation import CANDIDATES, Fold, cross_validate
 from plantkeras.training.probe.inputs import MAX_RANK
 from plantkeras.training.probe.kernel_ridge import INITIAL_PENALTY, LinearKernel, RidgeProblem
 from plantkeras.training.probe.logistic_regression import LinearHead, LogisticProblem, ProbeHyperparameters
 from plantkeras.training.probe.primal_ridge import fit_primal_ridge
-from plantkeras.training.probe.source_shift import Mask, compute_source_weights
-from plantkeras.utils.linalg import Floats
+from plantkeras.training.probe.source_shift import compute_source_weights
+from plantkeras.utils.arrays import Floats, Indices, Mask
 
 LOGIT_GROWTH_EXPONENT = 0.28
 """A head's logits on new images grow as this power of its sample count: by 6% from four folds to all five.

@@ -12,7 +12,8 @@ from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from plantkeras.utils.linalg import Floats, compute_principal_components
+from plantkeras.utils.arrays import Floats
+from plantkeras.utils.linalg import compute_principal_components
 
 WHITENED_COMPONENTS = 256
 FOLD_TOLERANCE, FINAL_TOLERANCE = 1e-4, 1e-6

@@ -17,8 +17,9 @@ from plantkeras.tasks.base import Targets, Task
 from plantkeras.training.embeddings.patch_file import Patches, PatchFile
 from plantkeras.training.probe.cross_validation import Fold
 from plantkeras.training.probe.logistic_regression import LinearHead
+from plantkeras.utils.arrays import Floats
 from plantkeras.utils.console import track_progress
-from plantkeras.utils.linalg import Floats, compute_mean_and_std
+from plantkeras.utils.linalg import compute_mean_and_std
 
 BATCH_SIZE, EPOCH_COUNT = 32, 8
 MIN_STEP_COUNT, MAX_STEP_COUNT = 100, 600

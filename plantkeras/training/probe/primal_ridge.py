@@ -9,7 +9,7 @@ from plantkeras.tasks.base import Targets, Task
 from plantkeras.training.probe.cross_validation import Fold
 from plantkeras.training.probe.kernel_ridge import TARGET_SCALE, RidgeFit
 from plantkeras.training.probe.logistic_regression import LinearHead
-from plantkeras.utils.linalg import Floats
+from plantkeras.utils.arrays import Floats
 
 PENALTIES = (0.03, 0.3, 3.0)
 """Relative to the mean squared norm of an embedding."""

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plantkeras.heads.calibration.ood import compute_ood_scores
 from plantkeras.tasks.base import Targets, Task
-from plantkeras.training.input_pipeline.batching import Indices
 from plantkeras.training.probe.cross_validation import Fold
-from plantkeras.utils.linalg import Floats
-
-type Mask = NDArray[np.bool]
+from plantkeras.utils.arrays import Floats, Indices, Mask
 
 OUTLIER_QUANTILE, MIN_OUTLIER_FRACTION = 0.95, 1 / 3
 """A source is shifted if this fraction of its OOD scores exceeds this quantile of the large sources' scores."""
