@@ -83,7 +83,7 @@ def test_new_network_needs_one_builder_and_one_recipe(working_directory):
     # `python -m` imports this copy of the package, since it is in the working directory.
     package = shutil.copytree(ROOT / "plantkeras", working_directory / "plantkeras")
     for language, name in ("python", "models/shallow.py"), ("toml", "recipes/shallow.toml"):
-        (text,) = read_code_blocks("docs/architecture.md", language)
+        (text,) = read_code_blocks("docs/architecture/README.md", language)
         (package / name).write_text(text, encoding="utf-8")
     arguments = "train", "images", "--recipe", "shallow", "--set", "epochs=2", "--out", "run"
     run_command(*PLANTKERAS, *arguments, cwd=working_directory)
@@ -94,7 +94,7 @@ def test_new_network_needs_one_builder_and_one_recipe(working_directory):
 
 
 def test_architecture_page_names_existing_code():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "architecture" / "README.md").read_text(encoding="utf-8")
     for path in re.findall(r"`(\w+/[\w/]+\.py)`", page):
         assert (ROOT / "plantkeras" / path).is_file() or (ROOT / path).is_file(), path
     code = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("plantkeras/**/*.py"))
