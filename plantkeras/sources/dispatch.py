@@ -19,7 +19,6 @@ from plantkeras.sources.plantvillage import reader as plantvillage
 from plantkeras.sources.tables.class_names import find_class_maps
 from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat, identify_format
 from plantkeras.sources.tables.reader import SourceContent, read_table
-from plantkeras.sources.tables.review_tables import restrict_options
 from plantkeras.sources.tables.schema_inference import MissingGradeColumnError
 from plantkeras.sources.tfds import read_tfds
 from plantkeras.utils.files import PathLike
@@ -34,9 +33,8 @@ def read_sources(
     contents = _read_each_source(sources, options, segmented)
     has_label_sets = any(content.manifest.is_multilabel for content in contents)
     inferred = replace(options, task="multilabel") if has_label_sets and not options.task else options
-    rows = [
-        row for each in contents if each.has_rows and not each.manifest.has_only_grades for row in each.manifest.samples
-    ]
+    tables = [content.manifest for content in contents if content.has_rows and not content.manifest.has_only_grades]
+    rows = [row for table in tables for row in table.samples]
     if separator := label_sets.infer_separator(rows, inferred):
         inferred = replace(inferred, task=inferred.task or "multilabel", label_separator=separator)
     if inferred != options and any(row.labels is None for row in rows):
@@ -49,17 +47,16 @@ def read_sources(
 
 def _read_each_source(sources: Sequence[PathLike], options: SourceOptions, segmented: bool) -> list[SourceContent]:
     """Read each of `sources`. Some tables, but not all, may lack `options.severity_column`."""
-    contents, column_errors = [], []
+    contents, column_errors, is_only_source = [], [], len(sources) == 1
     for source in sources:
         try:
-            own_options = restrict_options(make_absolute(Path(source)), options, is_only_source=len(sources) == 1)
             try:
-                content = _read_source(source, own_options, segmented)
+                content = _read_source(source, options, segmented, is_only_source)
             except MissingGradeColumnError as error:
                 column_errors.append(error)
                 if len(column_errors) == len(sources):
                     raise column_errors[0] from None
-                content = _read_source(source, replace(own_options, severity_column=None), segmented)
+                content = _read_source(source, replace(options, severity_column=None), segmented, is_only_source)
                 content.manifest.messages.append(f'{source} has no column "{options.severity_column}", so no grades.')
         except OSError as error:
             raise InputError(f"cannot read {source}: {error}. Fix that and try again.") from error
@@ -99,7 +96,7 @@ def _check_grades(sources: Sequence[PathLike], contents: list[SourceContent], op
         raise InputError(f"{kinds[True]} has grades and no labels. Name the labels' columns with --label-column.")
 
 
-def _read_source(source: PathLike, options: SourceOptions, segmented: bool) -> SourceContent:
+def _read_source(source: PathLike, options: SourceOptions, segmented: bool, is_only_source: bool) -> SourceContent:
     # An existing directory takes precedence over a built-in source of the same name.
     match os.fspath(source).split(":", 1):
         case ["sample"] if not Path(source).is_dir():
@@ -117,27 +114,23 @@ def _read_source(source: PathLike, options: SourceOptions, segmented: bool) -> S
         case ["tfds", name]:
             return SourceContent(read_tfds(name, options))
     path = make_absolute(Path(source))
+    if path.is_file() and path.suffix.lower() == ".zip":
+        path = extract_zip(path)
+    if prepared_records.is_prepared_directory(path):
+        return SourceContent(Manifest(prepared_records.read_prepared_samples(path)))
+    if plantvillage.is_checkout(path):
+        return SourceContent(plantvillage.read_checkout(path))
     if path.is_dir():
-        return _read_directory_source(path, options)
+        return read_directory(path, options)
     if not path.is_file():
         raise InputError(f"{source} does not exist. Give {SOURCE_KINDS}.")
     if path.suffix.lower() in IMAGE_SUFFIXES:
         raise InputError(f"{source} is a single image. Give {SOURCE_KINDS}.")
-    if path.suffix.lower() == ".zip":
-        return _read_directory_source(extract_zip(path), options)
     label_format = identify_format(path)
     if label_format is LabelFormat.YOLO and path.suffix.lower() in YAML_SUFFIXES:
         return read_directory(path.parent, options, box_format=label_format)
     if label_format is LabelFormat.COCO:
         return SourceContent(read_box_files(get_export_directory(path), [path], label_format, options), has_rows=True)
-    content = read_table(path, options)
+    content = read_table(path, options, is_only_source=is_only_source)
     neighbors = sorted(other for other in path.parent.glob("*") if other != path and not is_ignored_file(other.name))
     return replace(content, class_maps=find_class_maps(neighbors)) if content.has_rows else content
-
-
-def _read_directory_source(root: Path, options: SourceOptions) -> SourceContent:
-    if prepared_records.is_prepared_directory(root):
-        return SourceContent(Manifest(prepared_records.read_prepared_samples(root)))
-    if plantvillage.is_checkout(root):
-        return SourceContent(Manifest(plantvillage.read_classes(root, plantvillage.list_classes(root))))
-    return read_directory(root, options)

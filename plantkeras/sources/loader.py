@@ -81,18 +81,16 @@ def build_manifest(sources: Sources, options: SourceOptions = _DEFAULT_OPTIONS, 
     contents, table_directories = [], set()
     for source, content, path, name, split in zip(sources, raw_contents, paths, names, splits, strict=True):
         manifest = content.manifest
-        if content.has_rows:
-            manifest = _apply_layout(manifest, options, has_split=bool(split))
+        if content.has_rows and not split:
+            manifest = apply_directory_splits(manifest)
+        if content.has_rows and not options.disables_groups and not any(sample.group for sample in manifest.samples):
+            manifest = group_by_parent(manifest)
         messages = [f"{source} is the {split} split, by its name."] if split else []
         samples = [replace(each, source=each.source or name, split=each.split or split) for each in manifest.samples]
         contents.append(replace(content, manifest=Manifest(samples, messages + manifest.messages)))
         if path.is_file() and path.suffix.lower() != ".zip":
             table_directories |= {sample.path.parent for sample in manifest.included_samples}
-    pairs = ((name, sample) for name, each in zip(names, contents, strict=True) for sample in each.manifest.samples)
-    groups, group_messages = qualify_groups(pairs if len(set(names)) > 1 else ())
-    for name, content in zip(names, contents, strict=True):
-        samples = content.manifest.samples
-        samples[:] = [replace(sample, group=groups.get((name, sample.group), sample.group)) for sample in samples]
+    group_messages = qualify_groups(names, [content.manifest.samples for content in contents])
     manifest, join_labels = interpret_labels(contents, options, has_only_grades=has_only_grades)
     files = (path for directory in table_directories for path in directory.glob("*") if not is_ignored_file(path.name))
     manifest.messages.extend(group_messages + describe_unlisted(filter_image_files(files), manifest.samples))
@@ -109,12 +107,6 @@ def build_manifest(sources: Sources, options: SourceOptions = _DEFAULT_OPTIONS, 
         manifest = attach_label_masks(manifest, options, [make_absolute(path) for path in paths if path.is_dir()])
     manifest = leaf_map.assign_leaf_groups(manifest, [make_absolute(path) for path in paths if path.exists()])
     return leaf_map.attach_masks(manifest) if segmented else manifest
-
-
-def _apply_layout(rows: Manifest, options: SourceOptions, *, has_split: bool) -> Manifest:
-    """Infer the splits and groups that `rows` lacks from the directories of its images."""
-    rows = rows if has_split else apply_directory_splits(rows)
-    return rows if options.disables_groups or any(sample.group for sample in rows.samples) else group_by_parent(rows)
 
 
 def _name_sources(paths: list[Path], splits: list[str]) -> list[str]:

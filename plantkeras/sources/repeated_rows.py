@@ -9,17 +9,11 @@ from plantkeras.utils.text import format_count, quote_names
 
 
 def merge_repeated_rows(manifest: Manifest, *, join_labels: bool = False) -> Manifest:
-    """Merge the samples that have the same path and box.
+    """Merge the samples that have the same path and box, in order of first occurrence, with notes on what was merged.
 
     An image with conflicting labels or grades is excluded, one in several splits stays in the earliest of train, val
-    and test, and one in several groups joins them.
-
-    Args:
-        manifest: Samples whose labels have their final spelling.
-        join_labels: Whether each row gives one of its image's labels, so that they cannot conflict.
-
-    Returns:
-        One sample per image, in order of first occurrence, with notes on what was merged.
+    and test, and one in several groups joins them. Labels must have their final spelling. With `join_labels`, each
+    row gives one of its image's labels, so that they cannot conflict.
     """
     by_image, has_boxes = defaultdict(list), any(sample.box for sample in manifest.samples)
     for index, sample in enumerate(manifest.samples):

@@ -15,14 +15,9 @@ _FOLD = re.compile(r"(?<![a-z])(?:k?fold|subset|split|cv)[\W_]*(\d+)", re.IGNORE
 
 
 def infer_splits(paths: Sequence[Path]) -> list[str]:
-    """Infer the split of each file or directory from its name, or from the name of its parent.
+    """Infer the split of each of `paths`, which are read together, from its name or its parent's, or else give "".
 
-    Args:
-        paths: Files or directories that are read together.
-
-    Returns:
-        One split per path, or "" where the name gives none. All are "" unless there is a training split and
-        another, or a single unnamed path beside files such as `test.csv`.
+    All are "" unless there is a training split and another, or a single unnamed path beside files such as `test.csv`.
     """
     stems = [path.stem for path in paths]
     tokens = [parse_split_token(stem) for stem in stems]
@@ -44,11 +39,7 @@ def infer_splits(paths: Sequence[Path]) -> list[str]:
 
 
 def require_single_fold(paths: Sequence[Path]) -> None:
-    """Reject files of several cross-validation folds, whose training and test images overlap.
-
-    Args:
-        paths: Files or directories that each give one split.
-    """
+    """Reject `paths`, each one split, of several cross-validation folds, whose training and test images overlap."""
     matches = {path: _FOLD.search(path.stem) or _FOLD.search(path.parent.name) for path in paths}
     folds = {int(match[1]): path for path, match in matches.items() if match}
     if len(folds) > 1:

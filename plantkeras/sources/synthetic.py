@@ -41,33 +41,19 @@ def _write_dataset(directory: Path) -> None:
 
 
 def draw_leaf(label: str, rng: np.random.Generator, size: int = 256) -> RGBImage:
-    """Render one leaf. Its shape, pose, lighting and background are independent of the label.
+    """Return a uint8 RGB image of shape (size, size, 3) of a leaf with `label`, one of `LABELS`.
 
-    Args:
-        label: One of `LABELS`, which selects the symptoms.
-        rng: The source of all randomness.
-        size: The image's width and height in pixels.
-
-    Returns:
-        A uint8 RGB image of shape (size, size, 3).
+    Its shape, pose, lighting and background depend on `rng` alone.
     """
-    if label not in LABELS:
-        raise make_unknown_name_error("sample label", label, LABELS)
     return draw_masked_leaf({} if label == "healthy" else {label: 1}, rng, size)[0]
 
 
 def draw_masked_leaf(
     intensities: Mapping[str, float], rng: np.random.Generator, size: int = 256
 ) -> tuple[RGBImage, LabelMask]:
-    """Render one leaf with any number of diseases, and its mask.
+    """Return a uint8 RGB image of shape (size, size, 3) of a leaf, and its label mask of shape (size, size).
 
-    Args:
-        intensities: For each of the leaf's `DISEASES`, its number of lesions relative to `draw_leaf`.
-        rng: The source of all randomness.
-        size: The image's width and height in pixels.
-
-    Returns:
-        A uint8 RGB image of shape (size, size, 3), and its label mask of shape (size, size).
+    `intensities` has, for each of the leaf's `DISEASES`, its number of lesions relative to `draw_leaf`.
     """
     along, across = _sample_pose(rng, size)
     blade = _draw_blade(along, across, rng)
@@ -126,8 +112,14 @@ def _add_symptoms(
     """Draw the lesions of `disease` on `leaf`, and return where they are, with their yellow halos."""
 
     def draw_lesions(min_count: int, max_count: int, radius: float) -> Field:
+        """Return each pixel's noisy distance, in lesion radii, from the nearest lesion on `blade`."""
         count = max(1, round(intensity * int(rng.integers(min_count, max_count, endpoint=True))))
-        return _draw_lesions(blade, rng, count=count, radius=radius)
+        size = len(blade)
+        axis, squared = np.arange(size, dtype=np.float32), np.full_like(blade, np.inf)
+        for row, column in rng.choice(np.argwhere(blade > 0.5), count).tolist():
+            scale = radius * size * rng.uniform(0.6, 1.3)
+            np.minimum(squared, ((axis[:, None] - row) / scale) ** 2 + ((axis - column) / scale) ** 2, out=squared)
+        return np.sqrt(squared) * (1 + 0.1 * _make_noise(rng, size, 28))
 
     match disease:
         case "leaf_spot":
@@ -147,17 +139,6 @@ def _add_symptoms(
             _blend_color(leaf, (214, 104, 24), _soften_edge(1 - pustules, 0.5))
             return pustules < 1.7
     raise make_unknown_name_error("sample disease", disease, DISEASES)
-
-
-def _draw_lesions(blade: Field, rng: np.random.Generator, *, count: int, radius: float) -> Field:
-    """Return each pixel's noisy distance, in lesion radii, from the nearest of `count` lesions on `blade`."""
-    size = len(blade)
-    axis = np.arange(size, dtype=np.float32)
-    squared = np.full_like(blade, np.inf)
-    for row, column in rng.choice(np.argwhere(blade > 0.5), count).tolist():
-        scale = radius * size * rng.uniform(0.6, 1.3)
-        np.minimum(squared, ((axis[:, None] - row) / scale) ** 2 + ((axis - column) / scale) ** 2, out=squared)
-    return np.sqrt(squared) * (1 + 0.1 * _make_noise(rng, size, 28))
 
 
 def _make_noise(rng: np.random.Generator, size: int, cells: int) -> Field:

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
 from plantkeras.sources.tables.formats import rows as file_formats
-from plantkeras.sources.tables.formats import workbooks
 from plantkeras.sources.tables.formats.rows import DITTO_MARKS, decode_text, read_sheets
 from plantkeras.utils.number_formats import format_value
 from plantkeras.utils.workbook_io import round_cell
@@ -116,10 +115,7 @@ def test_formulas_give_their_saved_values(write_sheet_data):
     assert read_cells(write_sheet_data(f"<row>{cells}</row>")) == [["2", "", "#DIV/0!", "0", "NaN", "a\nb"]]
 
 
-@pytest.mark.parametrize("chunk_bytes", [7, 10**6])
-def test_merged_cells_are_found_among_empty_rows_and_extensions(write_sheet_data, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(workbooks, "_CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(workbooks, "_MAX_ROW_BYTES", 300)
+def test_merged_cells_are_found_among_empty_rows_and_extensions(write_sheet_data):
     rows = "<row><c><f>6+1</f><v>7</v></c></row><row><c/><c><v>2</v></c></row>"
     rows += "".join(f'<row r="{number}" ht="15"/>' for number in range(3, 100))
     trailer = '<mergeCells><mergeCell ref="A1:A2"/></mergeCells>'
@@ -155,6 +151,7 @@ def test_uncalculated_formulas_are_named(tmp_path):
         ("<c><v>abc</v></c>", "not a readable workbook.*abc"),
         ('<c t="s"><v>7</v></c>', "not a readable workbook"),
         ('<c s="7"><v>1</v></c>', "not a readable workbook"),
+        ("<c><v>1</c>", "not a readable workbook.*mismatched tag"),
     ],
 )
 def test_invalid_workbook_cell_is_an_input_error(write_sheet_data, cells, message):

@@ -7,7 +7,7 @@ import pytest
 from plantkeras.errors import InputError
 from plantkeras.images import discovery
 from plantkeras.sources import SourceOptions, build_manifest
-from plantkeras.sources.labels import normalization as label_normalization
+from plantkeras.sources.labels import interpretation
 
 
 def read_labels_and_splits(source, **options):
@@ -126,7 +126,7 @@ def test_invalid_option_is_rejected(write_images, options, message):
         read_labels_and_splits(write_images(["rust/1.jpg"]), **options)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(label_normalization, "MAX_CLASSES"), (discovery, "MAX_FILES")])
+@pytest.mark.parametrize(("module", "limit"), [(interpretation, "MAX_CLASSES"), (discovery, "MAX_FILES")])
 def test_source_over_size_limit_is_rejected(write_images, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(InputError, match="limit"):

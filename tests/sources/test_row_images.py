@@ -103,17 +103,19 @@ def test_corrected_grade_keeps_its_uniquely_named_image(write_images):
     assert [sample.severity for sample in samples] == ["1", "2", "2"]
 
 
-def test_moved_path_is_compared_only_with_files_in_directories_that_fit(write_images, monkeypatch):
-    files = [f"plot{index}/images/leaf.jpg" for index in range(20)]
-    root, compared = write_images(files), []
-    fits_directories = ImagePathResolver._fits_directories
-
-    def record_comparison(self, written, entry):
-        compared.append(entry.path)
-        return fits_directories(self, written, entry)
-
-    monkeypatch.setattr(ImagePathResolver, "_fits_directories", record_comparison)
-    assert ImagePathResolver(root).resolve("C:/trial/plot7/images/leaf.jpg") == compared == [root / files[7]]
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("C:/trial/plot1/images/leaf.jpg", ["plot1/images"]),
+        ("plot1/images/leaf", ["plot1/images"]),
+        ("plot2/images/leaf", ["2025/plot2/images"]),
+        ("images/leaf", ["2025/plot1/images", "2025/plot2/images", "plot1/images"]),
+        ("plot3/images/leaf", []),
+    ],
+)
+def test_path_matches_the_directories_that_fit_it_best(write_images, cell, expected):
+    root = write_images(f"{plot}/images/leaf.jpg" for plot in ("plot1", "2025/plot1", "2025/plot2"))
+    assert ImagePathResolver(root).resolve(cell) == [root / directory / "leaf.jpg" for directory in expected]
 
 
 def test_recurring_name_does_not_match_another_class(match_rows):

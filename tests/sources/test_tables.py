@@ -240,6 +240,13 @@ def test_workbook_reads_the_selected_sheet(directory):
         build_manifest(path, SourceOptions(sheet="Juen"))
 
 
+def test_table_is_decoded_once_with_a_table_option(read_csv, monkeypatch):
+    decode_text, paths = file_formats.decode_text, []
+    monkeypatch.setattr(file_formats, "decode_text", lambda path: paths.append(path) or decode_text(path))
+    assert read_csv("path,kind\nc.png,rust", label_column="kind").classes == ["rust"]
+    assert [path.name for path in paths] == ["labels.csv"]
+
+
 def test_real_tables_have_expected_counts(real_data):
     orchard = build_manifest(real_data / "orchard/train.csv")
     assert (len(orchard.included_samples), orchard.classes) == (101, ["healthy", "multiple_diseases", "rust", "scab"])

@@ -43,11 +43,7 @@ def parse_numbers(values: Sequence[object]) -> list[float]:
 
 
 def attach_boxes(samples: Sequence[Sample], boxes: Sequence[RawBox]) -> tuple[list[Sample], list[str]]:
-    """Set the `box` of each of `samples` from the image's size, which is read from its header.
-
-    Args:
-        samples: One sample for each of `boxes`, with `origin` set.
-        boxes: Their boxes.
+    """Give each of `samples`, which need an `origin`, its one of `boxes` in pixels. Only image headers are decoded.
 
     Returns:
         The samples, of which those with an invalid box are excluded, and a note if any image has been resized.

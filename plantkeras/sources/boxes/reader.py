@@ -7,17 +7,14 @@ from pathlib import Path
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.datasets.split_names import parse_split_token
 from plantkeras.errors import InputError
-from plantkeras.images.discovery import IMAGE_SUFFIXES, is_ignored_file
-from plantkeras.sources.boxes.annotation import BoxAnnotation
-from plantkeras.sources.boxes.coco import parse_coco
+from plantkeras.images.discovery import is_ignored_file
+from plantkeras.sources.boxes import annotations
 from plantkeras.sources.boxes.geometry import attach_boxes
-from plantkeras.sources.boxes.voc import parse_voc
-from plantkeras.sources.boxes.yolo import find_split_directories, parse_yolo, read_yolo_config
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.split_inference import infer_splits, require_single_fold
 from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat
 from plantkeras.sources.tables.formats.rows import MAX_ROWS, require_table_size
-from plantkeras.sources.tables.path_resolver import ImagePathResolver
+from plantkeras.sources.tables.path_resolver import ImagePathResolver, contains_images
 from plantkeras.sources.tables.reader import create_resolver, describe_exclusions
 from plantkeras.sources.tables.row_images import find_path_problem
 from plantkeras.utils.text import format_count, make_match_key, normalize_text
@@ -26,26 +23,28 @@ _ANNOTATION_DIRECTORIES = ("labels", "annotations")
 
 
 def read_box_files(root: Path, paths: Sequence[Path], label_format: LabelFormat, options: SourceOptions) -> Manifest:
-    """Read the annotation files of one export.
+    """Return one sample per box of the export in `root`. One with an unusable box or image is excluded with a reason.
 
-    Args:
-        root: The directory that contains `paths` and, unless `options.photos` is set, the images.
-        paths: All of its files in `label_format`, with any YAML file of a YOLO dataset.
-        label_format: One of `BOX_FORMATS`.
-        options: With `boxes="ignore"`, the samples are the whole images.
-
-    Returns:
-        One sample per box. One with an unusable box or image is excluded with its reason.
+    `paths` are all of its files in `label_format`, one of `BOX_FORMATS`, with any YAML file of a YOLO dataset.
+    With `options.boxes="ignore"`, the samples are the whole images.
     """
-    configs = {path: read_yolo_config(path) for path in paths if path.suffix.lower() in YAML_SUFFIXES}
+    configs = {path: annotations.read_yolo_config(path) for path in paths if path.suffix.lower() in YAML_SUFFIXES}
     files = [path for path in paths if path not in configs]
-    splits = {key: split for each in configs.items() for key, split in find_split_directories(*each).items()}
+    splits = dict(item for each in configs.items() for item in annotations.find_split_directories(*each).items())
     if label_format is LabelFormat.COCO and len(files) > 1:
         splits = dict(zip(files, infer_splits([path.relative_to(root) for path in files]), strict=True))
         require_single_fold([path for path in files if splits[path]])
-    annotations = _parse_files(files, label_format, any("kpt_shape" in config for config in configs.values()))
-    name = files[0].name if len(files) == 1 else root.name
-    if not annotations:
+    has_keypoints = any("kpt_shape" in config for config in configs.values())
+    boxes = list[annotations.BoxAnnotation]()
+    for path in files:
+        require_table_size(path)
+        if label_format is LabelFormat.YOLO:
+            boxes += annotations.parse_yolo(path, has_keypoints=has_keypoints)
+        else:
+            boxes += (annotations.parse_coco if label_format is LabelFormat.COCO else annotations.parse_voc)(path)
+        if len(boxes) > MAX_ROWS:
+            raise InputError(f"with {path}, the source is over the limit of {MAX_ROWS:,} boxes. Use part of it.")
+    if not boxes:
         raise InputError(f"{paths[0]} ({label_format}) has no boxes, and neither has any other file beside it.")
     resolver = create_resolver(options, root)
 
@@ -53,7 +52,7 @@ def read_box_files(root: Path, paths: Sequence[Path], label_format: LabelFormat,
     def find_image(file: Path, image_name: str) -> list[Path]:
         return _find_image(file, image_name, resolver, is_per_image=label_format is LabelFormat.VOC or not image_name)
 
-    def create_sample(annotation: BoxAnnotation) -> Sample:
+    def create_sample(annotation: annotations.BoxAnnotation) -> Sample:
         file, label = annotation.file, normalize_text(annotation.label)
         found, image_name = find_image(file, annotation.image_name), annotation.image_name or file.stem
         path = found[0] if len(found) == 1 else resolver.join_path(image_name)
@@ -64,10 +63,11 @@ def read_box_files(root: Path, paths: Sequence[Path], label_format: LabelFormat,
         split = next((splits[key] for key in (file, *path.parents) if key in splits), "")
         return Sample(path=path, label=label, split=split, excluded=problem and f"{origin}: {problem}", origin=origin)
 
-    samples = list(map(create_sample, annotations))
+    samples = list(map(create_sample, boxes))
+    name = files[0].name if len(files) == 1 else root.name
     messages = [f"{name} is read as {label_format}, from {format_count(len(files), 'file')}."]
     if options.boxes != "ignore":
-        samples, box_messages = attach_boxes(samples, [annotation.box for annotation in annotations])
+        samples, box_messages = attach_boxes(samples, [annotation.box for annotation in boxes])
         messages += box_messages
     return Manifest(samples, messages + describe_exclusions(samples, name, ("box", "boxes")))
 
@@ -84,19 +84,6 @@ def get_export_directory(path: Path) -> Path:
     return path.parents[make_match_key(path.parent.name) in _ANNOTATION_DIRECTORIES]
 
 
-def _parse_files(files: Sequence[Path], label_format: LabelFormat, has_keypoints: bool) -> list[BoxAnnotation]:
-    annotations = []
-    for path in files:
-        require_table_size(path)
-        if label_format is LabelFormat.YOLO:
-            annotations += parse_yolo(path, has_keypoints=has_keypoints)
-        else:
-            annotations += (parse_coco if label_format is LabelFormat.COCO else parse_voc)(path)
-        if len(annotations) > MAX_ROWS:
-            raise InputError(f"with {path}, the source is over the limit of {MAX_ROWS:,} boxes. Use part of it.")
-    return annotations
-
-
 def _find_image(file: Path, image_name: str, resolver: ImagePathResolver, *, is_per_image: bool) -> list[Path]:
     """Return the best matches for an image that `file` annotates: the nearest with its stem, or with `image_name`."""
     parents = file.parent.relative_to(resolver.directory).parts if file.is_relative_to(resolver.directory) else ()
@@ -107,11 +94,7 @@ def _find_image(file: Path, image_name: str, resolver: ImagePathResolver, *, is_
             if found := resolver.resolve("/".join([*directories, name]), hints):
                 return found
         # If the images are beside `file`, one with this name in another split or site is a different image.
-        is_missing = "/" not in name and _contains_images(resolver.directory.joinpath(*mirrored))
+        is_missing = "/" not in name and contains_images(resolver.directory.joinpath(*mirrored))
         if not is_missing and (found := resolver.resolve(name, hints)):
             return found
     return []
-
-
-def _contains_images(directory: Path) -> bool:
-    return any(path.suffix.lower() in IMAGE_SUFFIXES for path in directory.glob("*"))

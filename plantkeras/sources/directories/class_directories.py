@@ -11,6 +11,7 @@ from plantkeras.datasets.split_names import parse_prefixed_splits, parse_split_n
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import is_ignored_file
 from plantkeras.sources.directories.group_directories import group_by_directory
+from plantkeras.sources.options import SourceOptions
 from plantkeras.utils.text import format_count, make_match_key, quote_names
 
 type Levels = tuple[str, ...]
@@ -22,24 +23,15 @@ GENERIC_DIRECTORIES = {"images", "image", "img", "imgs", "photos", "pictures", "
 _PLANTVILLAGE_VIEWS = {"color", "grayscale", "segmented"}
 
 
-def read_class_directories(
-    root: Path, paths: Sequence[Path], label_depth: int | None = None, *, group: bool = True, masks: Sequence[Path] = ()
-) -> Manifest:
-    """Label images by their directories.
+def read_class_directories(root: Path, paths: list[Path], masks: list[Path], options: SourceOptions) -> Manifest:
+    """Return one sample for each of the image `paths` below `root` that is in a class directory.
 
-    Args:
-        root: The dataset directory.
-        paths: The image files below `root`.
-        label_depth: The number of directory levels in a label. None means 1, and rejects an ambiguous layout.
-        group: Whether directories below the class level may be groups.
-        masks: The mask files below `root`, which are not among `paths`.
-
-    Returns:
-        One sample per image in a class directory.
+    Without `options.label_depth`, a label is one level, and an ambiguous layout is rejected. A directory that holds
+    only `masks`, which are not among `paths`, is not reported as empty.
     """
     if not paths:
         raise InputError(f"{root} holds no images. Give a directory with a subdirectory of images for each class.")
-    directories, depth = _parse_directories(root, paths), label_depth or 1
+    directories, depth = _parse_directories(root, paths), options.label_depth or 1
     levels = _get_class_levels(directories, depth)
     top_names = _get_top_names(levels)
     messages = []
@@ -52,10 +44,9 @@ def read_class_directories(
         levels = [(root.name,)] * len(paths)
         messages.append(f'{root} has no class directories, so all its images are labeled "{root.name}".')
     elif unlabeled := [path for path, names in zip(paths, levels, strict=True) if not names]:
-        messages.append(
-            f"Left out {format_count(len(unlabeled), 'image')} in no class directory, such as {unlabeled[0]}."
-        )
-    if label_depth is None:
+        count = format_count(len(unlabeled), "image")
+        messages.append(f"Left out {count} in no class directory, such as {unlabeled[0]}.")
+    if options.label_depth is None:
         _require_one_level(root, levels)
         if merged := _find_nested_classes(levels):
             messages.append(f"Subdirectories of {quote_names(merged)} are one class. --label-depth 2 separates them.")
@@ -65,12 +56,12 @@ def read_class_directories(
         for path, components, names in zip(paths, directories, levels, strict=True)
         if names
     ]
-    if group:
+    if not options.disables_groups:
         subdirectories = [names[depth:] for names in levels if names]
         grouped = group_by_directory(Manifest(samples, messages), subdirectories)
         samples, messages = grouped.samples, grouped.messages
         ungrouped = {names[0] for each, names in zip(samples, subdirectories, strict=True) if names and not each.group}
-        if label_depth and ungrouped:
+        if options.label_depth and ungrouped:
             messages.append(
                 f"The directories {quote_names(sorted(ungrouped), 3)} are not groups: they are times, or too few. "
                 "If each holds one leaf or plant, give a table with a group column."
@@ -87,14 +78,7 @@ def has_class_directories(root: Path, paths: Sequence[Path]) -> bool:
 
 
 def apply_directory_splits(manifest: Manifest) -> Manifest:
-    """Take the splits of a table from the directories of its images, such as `train/` and `test/`.
-
-    Args:
-        manifest: The rows of a table.
-
-    Returns:
-        `manifest` itself if it has splits, or if the directories do not name train and at least one other split.
-    """
+    """Give a table's `manifest` without splits those of its images' directories, if they name train and another."""
     if not manifest.included_samples or any(sample.split for sample in manifest.samples):
         return manifest
     paths = [sample.path for sample in manifest.included_samples]

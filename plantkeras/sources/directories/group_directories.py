@@ -23,7 +23,7 @@ _MIN_WORD_DIRECTORIES = 8
 
 
 def group_by_directory(manifest: Manifest, directories: Sequence[Sequence[str]], *, is_table: bool = False) -> Manifest:
-    """Make each directory below a class a group, where the directories can identify individual leaves or plants.
+    """Make each directory below a class a group, with a note, where they can identify individual leaves or plants.
 
     One name under two classes is one group, since a leaf can change class and joining two leaves cannot leak.
 
@@ -31,9 +31,6 @@ def group_by_directory(manifest: Manifest, directories: Sequence[Sequence[str]],
         manifest: Samples without groups.
         directories: For each sample, the names of its directories below the class level, outermost first.
         is_table: Whether a table gives the labels. A directory may then hold several, so one rule groups all classes.
-
-    Returns:
-        The samples in the same order, and a note if any was grouped.
     """
     samples = manifest.samples
     keys = [[key for key in map(make_match_key, levels) if not _SESSION.fullmatch(key)] for levels in directories]

@@ -17,14 +17,9 @@ from plantkeras.sources.mask_matching import describe_mask_classes, separate_mas
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.split_inference import infer_splits, require_single_fold
 from plantkeras.sources.tables.class_names import find_class_maps
-from plantkeras.sources.tables.formats.annotation_exports import create_format_error
-from plantkeras.sources.tables.formats.detection import (
-    BOX_FORMATS,
-    READABLE_FORMATS,
-    LabelFormat,
-    identify_format,
-    read_head,
-)
+from plantkeras.sources.tables.formats import detection
+from plantkeras.sources.tables.formats.annotation_exports import create_format_error, read_labelme
+from plantkeras.sources.tables.formats.detection import BOX_FORMATS, READABLE_FORMATS, LabelFormat
 from plantkeras.sources.tables.formats.rows import read_sheets
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.sources.tables.reader import SourceContent, read_table
@@ -33,24 +28,20 @@ from plantkeras.utils.text import format_count, make_match_key, quote_names
 type Formats = dict[Path, LabelFormat]
 
 _PER_DIRECTORY_TABLES = ("_classes.csv", "metadata.jsonl", "metadata.csv")
+_LABEL_KEY = re.compile(r'"labels?"\s*:')
 _LABEL_KINDS = ((LabelFormat.TABLE,), (LabelFormat.LIST, LabelFormat.JSON, LabelFormat.CVAT), (LabelFormat.LABELME,))
 
 
 def read_directory(root: Path, options: SourceOptions, *, box_format: LabelFormat | None = None) -> SourceContent:
-    """Read a directory of images.
+    """Read the images in `root`, with notes that name every label file that was not read.
 
-    Args:
-        root: The directory.
-        options: `label_depth` selects the class directories, and a table option selects the label files.
-        box_format: One of `BOX_FORMATS`, to read the directory by its files in that format.
-
-    Returns:
-        The samples, with notes that name every label file that was not read.
+    `options.label_depth` selects the class directories, a table option the label files, and `box_format` the files in
+    that one of `BOX_FORMATS`.
     """
     files, masks = separate_masks(list_files(root), options.masks)
     images = filter_image_files(files)
     other_files = sorted(set(files) - set(images))
-    formats = {path: kind for path in other_files if not _is_voc_subset(path) and (kind := identify_format(path))}
+    formats = {p: kind for p in other_files if not _is_voc_subset(p) and (kind := detection.identify_format(p))}
     class_maps = find_class_maps(other_files)
     # A class-name map is not a label file, unless it is the only candidate.
     formats = {p: kind for p, kind in formats.items() if not class_maps.get(p) or kind is LabelFormat.YOLO} or formats
@@ -58,7 +49,9 @@ def read_directory(root: Path, options: SourceOptions, *, box_format: LabelForma
     # Directories that each hold YOLO's images/ and labels/ are sites or batches, not classes.
     yolo_images = {path.parent.parent / "images" for path, kind in formats.items() if kind is LabelFormat.YOLO}
     is_yolo = any(image.parent in yolo_images for image in images)
-    prefers_files = options.has_table_options or options.boxes == "crop" or is_yolo or _has_labeled_metadata(formats)
+    # The labels in Hugging Face's metadata.jsonl override directory names.
+    has_metadata = any(p.name == "metadata.jsonl" and _LABEL_KEY.search(detection.read_head(p)) for p in formats)
+    prefers_files = options.has_table_options or options.boxes == "crop" or is_yolo or has_metadata
     manifest, chosen = None, list[Path]()
     if box_format or (not options.label_depth and (prefers_files or not has_class_directories(root, images))):
         # Box files come after other label files, unless an option asks for them.
@@ -66,9 +59,7 @@ def read_directory(root: Path, options: SourceOptions, *, box_format: LabelForma
         kinds = [*box_kinds, *_LABEL_KINDS] if options.boxes == "crop" else [*_LABEL_KINDS, *box_kinds]
         manifest, chosen = _read_label_files(root, formats, images, options, box_kinds if box_format else kinds)
     if manifest is None:
-        manifest = read_class_directories(
-            root, images, options.label_depth, group=not options.disables_groups, masks=masks
-        )
+        manifest = read_class_directories(root, images, masks, options)
         manifest.messages.extend(describe_mask_classes(manifest.classes))
         if options.has_table_options:
             manifest.messages.append(f"{root} is read by its class directories: table options do not apply to it.")
@@ -77,12 +68,11 @@ def read_directory(root: Path, options: SourceOptions, *, box_format: LabelForma
 
     unread = {path: formats[path] for path in sorted(formats.keys() - chosen)}
     manifest, split_files = _apply_split_files(root, manifest, unread)
-    unread = {path: kind for path, kind in unread.items() if path not in split_files}
     if chosen and formats.get(chosen[0]) is LabelFormat.YOLO:  # Its class ids start at 0.
         class_maps = {p: dict(enumerate(n)) if isinstance(n, list) else n for p, n in class_maps.items() if n}
     else:
         class_maps = {path: names for path, names in class_maps.items() if path not in chosen}
-    manifest.messages.extend(_describe_unread(root, unread))
+    manifest.messages.extend(_describe_unread(root, {p: kind for p, kind in unread.items() if p not in split_files}))
     return SourceContent(manifest, bool(chosen), class_maps)
 
 
@@ -99,21 +89,12 @@ def _is_voc_subset(path: Path) -> bool:
     return "ImageSets" in path.parts[-3:-1] and not (path.parent.name == "Main" and parse_split_name(path.stem))
 
 
-def _has_labeled_metadata(formats: Formats) -> bool:
-    """Return whether `formats` has a Hugging Face metadata.jsonl with labels, which override directory names."""
-    return any(path.name == "metadata.jsonl" and re.search(r'"labels?"\s*:', read_head(path)) for path in formats)
-
-
 def _read_label_files(
     root: Path, formats: Formats, images: list[Path], options: SourceOptions, all_kinds: Sequence[Sequence[LabelFormat]]
 ) -> tuple[Manifest | None, list[Path]]:
-    """Read the files among `formats` of the first usable element of `all_kinds`.
+    """Read the files among `formats` of the first usable element of `all_kinds`. Return their manifest and paths.
 
-    Returns:
-        The manifest and the files that were read, or None and no files if there is no label file.
-
-    Raises:
-        InputError: If there are label files and none is usable.
+    The manifest is None if there is no label file. If there are some and none is usable, raise `InputError`.
     """
     unsupported = [p for p, kind in formats.items() if kind not in (*READABLE_FORMATS, *BOX_FORMATS, LabelFormat.PATHS)]
     errors = []
@@ -124,9 +105,9 @@ def _read_label_files(
                 paths += find_malformed_yolo_files(paths, images) if LabelFormat.YOLO in kinds else []
                 return read_box_files(root, sorted(paths), kinds[0], options), paths
             if paths and LabelFormat.LABELME in kinds:
-                manifest = read_table(paths[0], options, image_directory=root, labelme_files=paths).manifest
+                rows = read_table(paths[0], options, image_directory=root, sheets={"": read_labelme(paths)}).manifest
                 message = f"{root} is read by the flags in {format_count(len(paths), 'LabelMe file')}."
-                return Manifest(manifest.samples, [message, *manifest.messages]), paths
+                return Manifest(rows.samples, [message, *rows.messages]), paths
             if paths:
                 return _read_tables(root, _choose_tables(root, paths), images, options)
         except InputError as error:
@@ -169,7 +150,7 @@ def _read_tables(
     root: Path, splits: dict[Path, str], images: list[Path], options: SourceOptions
 ) -> tuple[Manifest, list[Path]]:
     """Read the tables in `splits`, skipping a held-out one without usable labels, such as Kaggle's test.csv."""
-    manifests, messages = dict[Path, Manifest](), []
+    manifests, messages, known_classes = dict[Path, Manifest](), [], set[str]()
     parents = {image.parent for image in images}
     for table in sorted(splits, key=lambda table: splits[table] != "train"):
         is_beside_images = any(parent.is_relative_to(table.parent) for parent in parents)
@@ -181,10 +162,10 @@ def _read_tables(
                 raise
             messages.append(f"No {splits[table]} images are taken from {table.relative_to(root)}: {error}")
             continue
-        known = {make_match_key(label) for other in manifests.values() for label in _list_labels(other)}
-        has_known_class = any(make_match_key(label) in known for label in _list_labels(manifest))
-        if not is_optional or has_known_class or table.name in _PER_DIRECTORY_TABLES:
+        classes = {make_match_key(label) for sample in manifest.included_samples for label in sample.class_names}
+        if not is_optional or classes & known_classes or table.name in _PER_DIRECTORY_TABLES:
             manifests[table] = manifest
+            known_classes |= classes
     samples = []
     for table, manifest in manifests.items():
         split = splits[table] if len(manifests) > 1 else ""
@@ -192,10 +173,6 @@ def _read_tables(
         role = f", as the {split} split" if split else ""
         messages += [f"{root} is read by its table, {table.relative_to(root)}{role}.", *manifest.messages]
     return Manifest(samples, messages), list(manifests)
-
-
-def _list_labels(manifest: Manifest) -> set[str]:
-    return {label for sample in manifest.included_samples for label in sample.class_names}
 
 
 def _apply_split_files(root: Path, manifest: Manifest, unread: Formats) -> tuple[Manifest, list[Path]]:

@@ -21,11 +21,7 @@ MAX_GRADES = 101
 
 
 def normalize_grades(manifest: Manifest, *, has_only_grades: bool) -> Manifest:
-    """Give each grade of `manifest` its most frequent spelling, and log their order.
-
-    Args:
-        manifest: Samples whose labels have their final spelling.
-        has_only_grades: Whether each label is a grade, which `rename` may have changed.
+    """Give each grade its most frequent spelling, and log their order. With `has_only_grades`, labels are grades.
 
     Raises:
         InputError: If grades cannot be ordered, which it names, or there are more than `MAX_GRADES`.

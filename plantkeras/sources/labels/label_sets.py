@@ -18,14 +18,9 @@ _CERTAIN_SEPARATORS = (";", "|", LABEL_SEPARATOR)
 
 
 def infer_separator(rows: Sequence[Sample], options: SourceOptions) -> str | None:
-    """Find the separator of the label cells that hold several labels.
+    """Return the separator of the labels in `rows`, the samples of all tables, or None if each cell is one label.
 
-    Args:
-        rows: The samples of all tables.
-        options: With no `task`, only a separator that is certain and frequent counts.
-
-    Returns:
-        The separator, or None if each cell is one label.
+    Without `options.task`, only a separator that is certain and frequent counts.
 
     Raises:
         InputError: If the cells could be either one label or several.
@@ -33,7 +28,7 @@ def infer_separator(rows: Sequence[Sample], options: SourceOptions) -> str | Non
     cells = [row for row in rows if row.labels is None and not row.excluded]
     if options.task == "multiclass" or options.label_separator:
         return options.label_separator
-    compounds, phrases = find_compound_labels(cells, options.rename)
+    compounds, phrases = _find_compound_labels(cells, options.rename)
     if options.task:
         certain = (each for each in _CERTAIN_SEPARATORS if any(each in row.label for row in cells))
         if separator := next(certain, None):
@@ -58,32 +53,20 @@ def infer_separator(rows: Sequence[Sample], options: SourceOptions) -> str | Non
     )
 
 
-def convert_to_multilabel(samples: Sequence[Sample], separator: str | None) -> list[Sample]:
-    """Give each of `samples` that has no `labels` those in its `label`, split at `separator`."""
-    return [
-        replace_labels(sample, split_labels(sample.label, separator))
-        if sample.labels is None and sample.label.strip()
-        else sample
-        for sample in samples
-    ]
-
-
-def convert_to_multiclass(samples: Sequence[Sample]) -> list[Sample]:
-    """Give each of `samples` that has `labels` its only one, or `HEALTHY` for none. Exclude those with several."""
-
-    def convert_sample(sample: Sample) -> Sample:
-        if sample.labels is None:
-            return sample
-        if len(sample.labels) > 1:
-            return _exclude_sample(replace(sample, label="", labels=None), sample.labels)
-        return replace(sample, label=sample.label if sample.labels else HEALTHY, labels=None)
-
-    return list(map(convert_sample, samples))
+def convert_to_task(sample: Sample, options: SourceOptions) -> Sample:
+    """Return `sample` with `labels` for the multilabel task, and otherwise with one `label`, which may be `HEALTHY`."""
+    if (options.is_multilabel or options.label_separator) and sample.labels is None and sample.label.strip():
+        sample = replace_labels(sample, split_labels(sample.label, options.label_separator))
+    if options.is_multilabel or sample.labels is None:
+        return sample
+    if len(sample.labels) > 1:
+        return _exclude_sample(replace(sample, label="", labels=None), sample.labels)
+    return replace(sample, label=sample.label if sample.labels else HEALTHY, labels=None)
 
 
 def exclude_compound_labels(rows: Sequence[Sample], literal_labels: Collection[str]) -> tuple[list[Sample], list[str]]:
     """Exclude the `rows` whose label is several labels, unless it is in `literal_labels`. Return them, and notes."""
-    compounds, phrases = find_compound_labels(rows, literal_labels)
+    compounds, phrases = _find_compound_labels(rows, literal_labels)
     messages = []
     if labels := [row.label for row in rows if row.label in compounds and not row.excluded]:
         messages.append(
@@ -109,14 +92,10 @@ def describe_label_sets(samples: Sequence[Sample]) -> list[str]:
     ]
 
 
-def find_compound_labels(
+def _find_compound_labels(
     samples: Sequence[Sample], literal_labels: Collection[str]
 ) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """Find the labels that are several labels joined by spaces, commas, semicolons or bars.
-
-    Args:
-        samples: The samples of all tables. Their labels are the evidence for what is a single label.
-        literal_labels: Labels that are never split, since the user has renamed them.
+    """Find the labels of `samples`, except `literal_labels`, that are others joined by spaces, `,`, `;` or `|`.
 
     Returns:
         The parts of each such label, and separately those of each frequent phrase of plain words, which is more

@@ -36,14 +36,9 @@ def parse_crop(name: str) -> str:
 
 
 def assign_leaf_groups(manifest: Manifest, source_paths: Iterable[Path] = ()) -> Manifest:
-    """Group the PlantVillage images that have no group: by the leaf map, or else by shot number.
+    """Group the ungrouped samples with PlantVillage's names or layout: by the leaf map, or else by shot number.
 
-    Args:
-        manifest: Samples of any origin. Only those with PlantVillage's names or layout are changed.
-        source_paths: Further paths, such as archives, beside or above which the leaf map may be.
-
-    Returns:
-        The manifest, with a note that counts the images that no leaf map lists.
+    The map may also be beside or above `source_paths`, such as archives. A note counts the images that no map lists.
     """
     samples, messages = list(manifest.samples), list(manifest.messages)
     ungrouped = {
@@ -74,16 +69,10 @@ def assign_leaf_groups(manifest: Manifest, source_paths: Iterable[Path] = ()) ->
 
 
 def realign_blocks(manifest: Manifest, fingerprints: FingerprintIndex) -> Manifest:
-    """Partition the shots into blocks again, so that no cut divides repeated views.
+    """Partition the shots into blocks again, so that no cut divides the repeated views that `fingerprints` show.
 
-    `group_related_samples` would merge the blocks on both sides of a cut, which can leave too few groups to split.
-
-    Args:
-        manifest: Samples before `group_related_samples`. Those with a split or in prepared records are unchanged.
-        fingerprints: Their fingerprints, by SHA-256.
-
-    Returns:
-        The manifest with the new block names.
+    `group_related_samples`, which must run later, would merge the blocks on both sides of a cut, which can leave too
+    few groups to split. Samples with a split or in prepared records are unchanged.
     """
     samples = [s for s in manifest.included_samples if BLOCK_SEPARATOR in s.group and not (s.split or s.byte_range)]
     if not samples:

@@ -25,29 +25,21 @@ _CLASS_DIRECTORY = re.compile(rf"raw/({COLOR}|{SEGMENTED})/\w[^/]*")
 
 
 def read_plantvillage(crops: str = "", *, segmented: bool = False) -> Manifest:
-    """List PlantVillage's color images, downloading those that are missing from the cache.
+    """List the color images of `crops`, such as "Apple,Grape", or else of all, without groups or splits.
 
-    Args:
-        crops: Comma-separated crop names, such as "Apple,Grape". Empty selects all.
-        segmented: Whether to download the segmented images too.
-
-    Returns:
-        One sample per image, without groups or splits.
+    Those that are missing from the cache are downloaded, with their `segmented` images if requested.
     """
     location = os.environ.get(LOCATION_VARIABLE) or UPSTREAM
-    root, messages = make_absolute(Path(location)), list[str]()
-    if is_checkout(root):
-        classes = _select_classes(list_classes(root), crops)
-    else:
-        try:
-            root, classes, messages = _download_crops(str(root) if root.exists() else location, crops, segmented)
-        except partial_clone.GitError as error:
-            redacted = re.sub(r"//[^/]*@", "//", location)  # Remove credentials.
-            raise InputError(
-                f"cannot fetch PlantVillage from {redacted} ({error}). Check git and the network, or set "
-                f"{LOCATION_VARIABLE} to a local checkout (the directory with raw/color) or another git URL."
-            ) from error
-    return Manifest(read_classes(root, classes), messages)
+    if is_checkout(root := make_absolute(Path(location))):
+        return read_checkout(root, crops)
+    try:
+        return _download_crops(str(root) if root.exists() else location, crops, segmented)
+    except partial_clone.GitError as error:
+        redacted = re.sub(r"//[^/]*@", "//", location)  # Remove credentials.
+        raise InputError(
+            f"cannot fetch PlantVillage from {redacted} ({error}). Check git and the network, or set "
+            f"{LOCATION_VARIABLE} to a local checkout (the directory with raw/color) or another git URL."
+        ) from error
 
 
 def is_checkout(directory: Path) -> bool:
@@ -55,16 +47,12 @@ def is_checkout(directory: Path) -> bool:
     return (directory / "raw" / COLOR).is_dir()
 
 
-def list_classes(root: Path) -> list[str]:
-    """Return the sorted class names of the checkout at `root`."""
-    entries = (root / "raw" / COLOR).iterdir()
-    return sorted(path.name for path in entries if path.is_dir() and not is_ignored_file(path.name))
-
-
-def read_classes(root: Path, classes: list[str]) -> list[Sample]:
-    """Return a sample for each color image of `classes` in the checkout at `root`."""
-    directories = (root / "raw" / COLOR / name for name in classes)
-    return [Sample(path=path, label=each.name) for each in directories for path in filter_image_files(list_files(each))]
+def read_checkout(root: Path, crops: str = "") -> Manifest:
+    """Return a sample for each color image of `crops`, or else of all, in the checkout at `root`."""
+    color = root / "raw" / COLOR
+    classes = sorted(path.name for path in color.iterdir() if path.is_dir() and not is_ignored_file(path.name))
+    images = {name: filter_image_files(list_files(color / name)) for name in _select_classes(classes, crops)}
+    return Manifest([Sample(path=path, label=name) for name, paths in images.items() for path in paths])
 
 
 def _select_classes(classes: list[str], crops: str) -> list[str]:
@@ -77,8 +65,8 @@ def _select_classes(classes: list[str], crops: str) -> list[str]:
     return [name for name in classes if parse_crop(name) in requested]
 
 
-def _download_crops(url: str, crops: str, segmented: bool) -> tuple[Path, list[str], list[str]]:
-    """Fetch the missing directories of `crops`. Return the cached checkout, the selected classes and any notes."""
+def _download_crops(url: str, crops: str, segmented: bool) -> Manifest:
+    """Fetch the missing directories of `crops` into the cache, and list their images."""
     root = ensure_cache_entry(f"plantvillage-{compute_digest((url, PINNED_COMMIT))}", partial(_init_checkout, url))
     contents = read_json(root / _CONTENTS_FILE)
     directories = [Path(directory) for directory in contents["folders"]]
@@ -89,7 +77,7 @@ def _download_crops(url: str, crops: str, segmented: bool) -> tuple[Path, list[s
         with lock_cache_entry(root):
             _fetch_directories(root, [path for path in requested if not (root / path).is_dir()])
     unpinned = f"This PlantVillage lacks the pinned commit, so its HEAD ({contents['commit'][:12]}) is used."
-    return root, classes, [] if contents["commit"] == PINNED_COMMIT else [unpinned]
+    return Manifest(read_checkout(root, crops).samples, [] if contents["commit"] == PINNED_COMMIT else [unpinned])
 
 
 def _init_checkout(url: str, root: Path) -> None:

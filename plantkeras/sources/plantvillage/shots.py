@@ -40,14 +40,11 @@ def parse_shot(code: str) -> Shot | None:
 
 
 def partition_shots(splits: Mapping[Shot, str], links: Iterable[Sequence[Shot]] = ()) -> list[list[Shot]]:
-    """Partition the shots of one class into blocks of consecutive numbers.
+    """Partition one class into blocks of consecutive shots: few enough to keep most leaves whole, and enough to split.
 
     Args:
         splits: Each shot's provided split, or an empty string.
         links: Sets of shots that are known to show one leaf. No cut falls between nearby members of a set.
-
-    Returns:
-        Blocks that are few enough to keep most leaves undivided, and numerous enough to be split.
     """
     shots = sorted(splits)
     follows_leaves = _is_split_clustered(shots, splits)

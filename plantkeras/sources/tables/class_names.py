@@ -11,12 +11,13 @@ import yaml
 
 from plantkeras.datasets.split_names import parse_split_token
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.cells import IMAGE_SUFFIX, has_letter
 from plantkeras.sources.tables.formats.detection import YAML_SUFFIXES, LabelFormat, identify_format, read_head
 from plantkeras.sources.tables.formats.rows import Row, decode_text, read_sheets
-from plantkeras.sources.tables.formats.text_lists import IMAGE_SUFFIX
 from plantkeras.utils.text import normalize_header, normalize_text, quote_names, strip_zero_decimal
 
 type ClassNames = dict[int, str] | list[str]
+"""The names by id, or as a list if their file gives no ids."""
 
 _MAX_BYTES = 10**6
 _MAP_NAME = re.compile(r"class|label|categor|disease|names|map|synset|^data(set)?\.ya?ml$", re.IGNORECASE)
@@ -30,28 +31,12 @@ _ID_LAST = re.compile(r'"?([^,;|\t]+?)"?\s*[,;:=|\t]\s*(\d+)')
 
 
 def find_class_maps(paths: Iterable[Path]) -> dict[Path, ClassNames]:
-    """Parse the class-name maps among some files.
-
-    Args:
-        paths: Any files.
-
-    Returns:
-        The names in each map: by id, or as a list if the file gives no ids. They are empty for a file
-        that is named like a map and cannot be parsed as one.
-    """
+    """Return the names in each class-name map among `paths`. They are empty for a file that is only named like one."""
     return {path: names for path in filter(_is_candidate, paths) if (names := _read_map(path)) is not None}
 
 
 def resolve_class_names(labels: Collection[str], maps: dict[Path, ClassNames]) -> tuple[dict[str, str], list[str]]:
-    """Choose the names of numeric labels.
-
-    Args:
-        labels: The labels of the sources that `maps` belong to.
-        maps: The result of `find_class_maps`.
-
-    Returns:
-        The name of each label, empty unless all are integers and the maps that cover them agree, and the notes.
-    """
+    """Return the name of each of `labels` if all are integers and the `maps` that cover them agree, and notes."""
     if not labels or not maps or not all(map(str.isdecimal, labels)):
         return {}, []
     matches = {path: names for path, entries in maps.items() if (names := _match_labels(labels, entries))}
@@ -148,5 +133,5 @@ def _parse_lines(lines: list[str]) -> ClassNames:
 
 def _index_by_id(pairs: Sequence[tuple[str, str]]) -> dict[int, str]:
     """Index the (id, name) `pairs`. Return {} unless both are unique, as they are not in a table of image labels."""
-    names = {int(key): normalize_text(name) for key, name in pairs if key.isdecimal() and any(map(str.isalpha, name))}
+    names = {int(key): normalize_text(name) for key, name in pairs if key.isdecimal() and has_letter(name)}
     return names if len(set(names.values())) == len(pairs) else {}

@@ -6,8 +6,9 @@ from itertools import accumulate, pairwise
 from statistics import median, median_high
 
 from plantkeras.datasets.manifest import SPLITS
+from plantkeras.sources.tables.cells import MISSING_ID
 from plantkeras.sources.tables.formats.rows import Table
-from plantkeras.utils.text import is_id_like, is_mostly, make_match_key, normalize_header
+from plantkeras.utils.text import is_id_like, is_mostly, make_match_key
 
 CERTAIN_GROUP_HEADINGS = ("groupid", "plantid", "treeid", "leafid", "group")
 _GROUP_HEADINGS = [
@@ -32,37 +33,27 @@ _AMBIGUOUS_HEADING = re.compile(r"(?:plant[ae]?|pflanzen?|fruit|group)(?:name)?|
 # With one row per value, these are row numbers.
 _ROW_ID_HEADING = re.compile(r".*(?:sample|observation|sequence).*")
 _DITTO = re.compile(r"""["'“”„〃^]+|ditto|idem|same(?: as above)?""", re.IGNORECASE)
-_MISSING_ID = re.compile(r"#?n[/.]?a\.?|nan|none|null|unknown|missing|\?+", re.IGNORECASE)
 
 
 def find_group_candidates(table: Table) -> list[int]:
     """Return the indices of the columns of `table` with a group-like heading, the most usual headings first."""
     usual = table.rank_columns(_GROUP_HEADINGS)
-    names = list(map(normalize_header, table.header))
-    others = [c for c, name in enumerate(names) if c not in usual and _OTHER_GROUP_HEADING.fullmatch(name)]
+    others = [c for c, name in enumerate(table.keys) if c not in usual and _OTHER_GROUP_HEADING.fullmatch(name)]
     counts = {column: len(table.get_values(column)) for column in others}
-    ids = [column for column in others if counts[column] < len(table.rows) or not _ROW_ID_HEADING.match(names[column])]
+    ids = [c for c in others if counts[c] < len(table.rows) or not _ROW_ID_HEADING.match(table.keys[c])]
     return usual + sorted(ids, key=counts.__getitem__)  # Coarser groups leak less.
 
 
 def choose_group_column(table: Table, candidates: list[int], labels: list[int]) -> int | None:
-    """Choose the first column of ids that can be split by, or else one with an unambiguous heading.
+    """Choose the first of `candidates` whose ids can split the classes in `labels`, or one with an unambiguous heading.
 
     A column with one row per value, or one that subdivides another, yields to the other candidates.
-
-    Args:
-        table: The table.
-        candidates: Column indices, in the order of `find_group_candidates`.
-        labels: The indices of the label columns.
-
-    Returns:
-        The index of the group column, if there is one.
     """
     certain = [column for column in table.rank_columns(CERTAIN_GROUP_HEADINGS) if column in candidates]
     ids = [column for column in candidates if column in certain or contains_ids(table, column)]
     ids += [column for column in candidates if column not in ids and _contains_word_ids(table, column, labels)]
-    names = {column: normalize_header(table.header[column]) for column in ids}
-    explicit = [c for c in ids if names[c] not in _GROUP_HEADINGS and _EXPLICIT_ID_HEADING.fullmatch(names[c])]
+    unusual = [column for column in ids if table.keys[column] not in _GROUP_HEADINGS]
+    explicit = [column for column in unusual if _EXPLICIT_ID_HEADING.fullmatch(table.keys[column])]
     splittable = [column for column in ids if _can_split(table, column, labels)]
     repeated = [column for column in splittable if len(table.get_values(column)) < len(table.rows)]
     outermost = [c for c in repeated if not any(_is_subdivision(table, c, other) for other in repeated if other != c)]
@@ -78,12 +69,9 @@ def contains_ids(table: Table, column: int) -> bool:
 def fill_groups(cells: list[str]) -> list[str]:
     """Forward-fill group ids that are written on the first row of each group only, and resolve ditto marks.
 
-    Args:
-        cells: The group cell of each row. A dash counts as a blank, and `NA` as a missing id that is never filled.
-
-    Returns:
-        The id of each row. Blanks remain where the layout shows ids that are merely missing: the first row has none,
-        ids often repeat on the next row, few ids precede a blank, or one run of blanks is far longer than the others.
+    A dash among `cells` counts as a blank, and `NA` as a missing id that is never filled. Blanks remain where the
+    layout shows ids that are merely missing: the first row has none, ids often repeat on the next row, few ids precede
+    a blank, or one run of blanks is far longer than the others.
     """
     cells = [cell if cell.strip("-_.\N{EN DASH}\N{EM DASH}") else "" for cell in cells]
     cells = [*accumulate(cells, lambda above, cell: above if _DITTO.fullmatch(cell) else cell, initial="")][1:]
@@ -93,12 +81,12 @@ def fill_groups(cells: list[str]) -> list[str]:
     has_runs = len(long_runs) >= max(2, len(lengths) / 10, 2 * repeat_count)
     if has_runs and cells[0] and max(lengths) <= 20 * median(long_runs):
         cells = [*accumulate(cells, lambda above, cell: cell or above, initial="")][1:]
-    return ["" if _MISSING_ID.fullmatch(cell) else cell for cell in cells]
+    return ["" if MISSING_ID.fullmatch(cell) else cell for cell in cells]
 
 
 def _is_subdivision(table: Table, column: int, other: int) -> bool:
     """Return whether `column` holds parts of the plants in `other`, or positions that recur in each of its samples."""
-    name, other_name = normalize_header(table.header[column]), normalize_header(table.header[other])
+    name, other_name = table.keys[column], table.keys[other]
     pair_count = len({(row.get_cell(column), row.get_cell(other)) for row in table.rows})
     is_position = "sample" in other_name and len(table.get_values(column)) < len(table.get_values(other)) < pair_count
     return bool(_PART_HEADING.match(name) and (is_position or _PLANT_HEADING.search(other_name)))
@@ -106,7 +94,7 @@ def _is_subdivision(table: Table, column: int, other: int) -> bool:
 
 def _contains_word_ids(table: Table, column: int, labels: list[int]) -> bool:
     """Return whether the words in `column` are ids: by a heading such as `Tree name`, their number or their nesting."""
-    name, groups = normalize_header(table.header[column]), _get_groups_by_class(table, column, labels)
+    name, groups = table.keys[column], _get_groups_by_class(table, column, labels)
     value_count = len(table.get_values(column) - {""})
     if value_count > 1 and _EXPLICIT_ID_HEADING.fullmatch(name) and not _AMBIGUOUS_HEADING.fullmatch(name):
         return True

@@ -9,8 +9,7 @@ from plantkeras.errors import InputError
 from plantkeras.images.discovery import make_absolute
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables.formats.detection import LabelFormat, identify_format
-from plantkeras.sources.tables.formats.rows import WORKBOOK_SUFFIXES, Row, read_sheets, require_row_width
-from plantkeras.sources.tables.image_table import ImageTable
+from plantkeras.sources.tables.formats.rows import WORKBOOK_SUFFIXES, ImageTable, Row, read_sheets, require_row_width
 from plantkeras.sources.tables.reader import choose_sheet, create_resolver
 from plantkeras.sources.tables.row_images import RowImage, match_images
 from plantkeras.sources.tables.schema_inference import find_image_list
@@ -28,11 +27,7 @@ class ImageList(NamedTuple):
 
 
 def read_image_list(path: Path, options: SourceOptions) -> ImageList:
-    """Read the table at `path`.
-
-    Raises:
-        InputError: If no column names an image, or the sheet, the column or a row's image is ambiguous.
-    """
+    """Read the table at `path`. Raise `InputError` if it names no image, or a sheet, column or image is ambiguous."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give images, a directory or a table of images.")
     if identify_format(path) == LabelFormat.BINARY_TABLE:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from plantkeras.errors import InputError
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.cells import is_file_name
 from plantkeras.sources.tables.formats.rows import Table
-from plantkeras.sources.tables.image_table import get_columns, is_file_name
 from plantkeras.sources.tables.path_resolver import ImagePathResolver, is_url
 from plantkeras.utils.console import log_info
 from plantkeras.utils.text import normalize_header, quote_names
@@ -58,7 +58,7 @@ def find_path_columns(table: Table, resolver: ImagePathResolver, options: Source
 
     all_columns = range(len(table.header))
     if options.path_column:
-        named = get_columns(table, options.path_column)
+        named = table.get_columns(options.path_column)
         if not match_columns(named):
             raise _create_missing_images_error(table, named, resolver, options)
         return named
@@ -68,7 +68,7 @@ def find_path_columns(table: Table, resolver: ImagePathResolver, options: Source
         return _choose_file_name_columns(table, matches)
 
     generic = table.match_columns(_GENERIC_HEADINGS)
-    likely = [c for c in all_columns if c in table.match_columns(PATH_HEADINGS) or is_image_heading(table.header[c])]
+    likely = [c for c in all_columns if table.keys[c] in PATH_HEADINGS or is_image_heading(table.header[c])]
     matches = match_columns(likely)
     if not matches.keys() - generic:
         # Beside the names of missing files, ids that match other files are row numbers. Downloads are named by id.
@@ -102,7 +102,7 @@ def _choose_file_name_columns(table: Table, matches: dict[int, _Matches]) -> lis
         for column, name in enumerate(table.header)
         if are_numbered_headings([name, table.header[first]])
         and (column in distinct or column not in matches)
-        and any(is_file_name(row.get_cell(column)) for row in table.rows)
+        and any(map(is_file_name, table.get_cells(column)))
     ]
     if table.has_canonical_cells:
         return [first]

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain
-from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -23,17 +22,11 @@ _UPLOAD_AFFIXES = (
     re.compile(r"_[^\W_]{7}(?=\.\w+$)"),
 )
 _RESERVED_CHARACTER = re.compile(r'[?<>:*|"]')
-_ROOT = "/"
 _DERIVED_DIRECTORIES = frozenset({"masks", "overlays"})
 """Their files, such as those of `measure --out`, have the names of the images that they were made from."""
 
 type Directories = tuple[str, ...]
 """The match keys of nested directories, from the outermost."""
-
-
-class _Entry(NamedTuple):
-    directories: Directories
-    path: Path
 
 
 class Match(NamedTuple):
@@ -42,9 +35,9 @@ class Match(NamedTuple):
     path: Path
     directories: Directories
     """Those between the resolver's directory and the image."""
-    written: Directories
+    written: Directories = ()
     """Those in the cell."""
-    is_renamed: bool
+    is_renamed: bool = False
     """Whether the cell has another extension, or the name before or after a server sanitized it."""
 
     @property
@@ -74,6 +67,11 @@ def prefer_same_depth(matches: list[Match]) -> list[Match]:
     return [match for match in matches if match.directories == match.written] or matches
 
 
+def contains_images(directory: Path) -> bool:
+    """Return whether a file directly in `directory` has an image suffix."""
+    return any(path.suffix.lower() in IMAGE_SUFFIXES for path in directory.glob("*"))
+
+
 class ImagePathResolver:
     """Finds images below `directory`, ignoring path separators, case and file extensions."""
 
@@ -89,14 +87,9 @@ class ImagePathResolver:
         return next(filter(Path.is_file, map(self.join_path, (cell, cell.strip().replace("\\", "/")))), None)
 
     def resolve(self, cell: str, hints: Collection[str] = ()) -> list[Path]:
-        """Resolve one cell on its own. For the rows of a table, use `row_images.match_images`.
+        """Return the best matches of one path, file name, stem or URL. For table rows, use `row_images.match_images`.
 
-        Args:
-            cell: A path, a file name, a stem or a URL.
-            hints: Labels and split names. Among equal file names, those in a directory with such a name rank first.
-
-        Returns:
-            All best-ranked matches. Several mean that `cell` is ambiguous.
+        Among equal file names, those in a directory named like one of `hints`, labels and split names, rank first.
         """
         if path := self.find_literal(cell):
             return [path]
@@ -115,101 +108,78 @@ class ImagePathResolver:
             return matches
         # The directories of a URL are the server's, so the file name alone may match.
         (written, name), is_upload = split_path(path), "/upload/" in path
-        if written[-1:] in self._directory_suffixes and not is_upload:
+        if written and written[-1:] in self._by_suffix and not is_upload:
             return []
         if matches := self._search_path(name):
             return [match._replace(written=(*written, *match.directories)) for match in matches]
         names = (name, *(affix.sub("", name) for affix in _UPLOAD_AFFIXES if is_upload))
-        entries = next(filter(None, map(self._by_stored_name.get, names)), [])
-        return [Match(entry.path, entry.directories, (), is_renamed=True) for entry in entries]
+        return next(filter(None, map(self._by_stored_name.get, names)), [])
 
     def _search_path(self, cell: str) -> list[Match]:
         written, name = split_path(cell)
         if has_separator(cell) and (literal := self.find_literal(cell)):
-            return [Match(literal, written or (".",), written or (".",), is_renamed=False)]
+            return [Match(literal, written or (".",), written or (".",))]
         stem, _, extension = name.rpartition(".")
         converted = [stem] if f".{extension}" in IMAGE_SUFFIXES else []
+        directories = self._find_directories(written)
         for key in chain([name], _iterate_sanitized_names(name), converted):
-            entries = [entry for entry in self._list_candidates(key, written) if self._fits_directories(written, entry)]
-            exact = [e for e in entries if key in (make_match_key(e.path.name), make_match_key(e.path.stem))]
-            if entries := exact or (entries if key == name else []):
+            files = self._by_name.get(key, {})
+            found = sorted((path, parent) for parent in files.keys() & directories for path in files[parent])
+            matches = [Match(path, parent, written, is_renamed=key != name) for path, parent in found]
+            exact = [m for m in matches if key in (make_match_key(m.path.name), make_match_key(m.path.stem))]
+            if matches := exact or (matches if key == name else []):
                 break
-        # The image is missing from a directory outside `directory`, which was not moved here.
-        if entries and len(written) > len(entries[0].directories) and self._has_other_directory(cell, entries):
-            return []
-        return [Match(entry.path, entry.directories, written, key != name) for entry in entries]
+        if matches and matches[0].unmatched:
+            parent = self.join_path(cell.strip().replace("\\", "/")).parent
+            # The image is missing from a directory outside `directory`, which was not moved here.
+            if contains_images(parent) and not any(parent.samefile(match.path.parent) for match in matches):
+                return []
+        return matches
 
-    def _list_candidates(self, name: str, written: Directories) -> list[_Entry]:
-        """Return a superset of the entries called `name` that fit `written`, without scanning those of every plot."""
-        entries = self._by_name.get(name, [])
-        if not written or len(entries) < 2:
-            return entries
-        if (index := self._suffix_indices.get(name)) is None:
-            index = self._suffix_indices[name] = {}
-            for entry in entries:
-                directories = (_ROOT, *entry.directories)
-                for start in range(len(directories)):
-                    index.setdefault(directories[start:], []).append(entry)
-        suffixes = written, *((_ROOT, *written[start + 1 :]) for start in range(len(written)))
-        return [entry for suffix in suffixes for entry in index.get(suffix, ())]
-
-    def _fits_directories(self, written: Directories, entry: _Entry) -> bool:
-        """Return whether `entry` is in the directory that fits `written` best: scab/1.jpg is not rust/1.jpg."""
-        if not all(map(eq, reversed(written), reversed(entry.directories), strict=False)):
-            return False
-        if len(written) > len(entry.directories):
-            return written[-len(entry.directories) - 1 :] not in self._directory_suffixes
-        if not written:
-            return _DERIVED_DIRECTORIES.isdisjoint(entry.directories[-1:])
-        return written == entry.directories or written not in self._directories
-
-    def _has_other_directory(self, cell: str, entries: list[_Entry]) -> bool:
-        """Return whether the directory that `cell` literally names holds images, and none of `entries`."""
-        parent = self.join_path(cell.strip().replace("\\", "/")).parent
-        if not parent.is_dir() or any(parent.samefile(entry.path.parent) for entry in entries):
-            return False
-        return any(path.suffix.lower() in IMAGE_SUFFIXES for path in parent.glob("*"))
+    def _find_directories(self, written: Directories) -> set[Directories]:
+        """Return the directories that fit `written` best: itself, those that end with it, or its longest suffix."""
+        suffix = next((written[start:] for start in range(len(written)) if written[start:] in self._by_suffix), ())
+        directories = self._by_suffix[suffix]
+        return {suffix} if suffix != written or (written and written in directories) else directories
 
     @cached_property
     def directory_names(self) -> set[str]:
         """The match key of each directory that has images at any depth."""
-        return set(chain.from_iterable(self._directories))
+        return {suffix[0] for suffix in self._by_suffix if suffix}
 
     @cached_property
-    def _directories(self) -> set[Directories]:
-        return {entry.directories for entry in self._entries}
+    def _by_suffix(self) -> dict[Directories, set[Directories]]:
+        """The directories with images, by each of their suffixes. The empty one omits `_DERIVED_DIRECTORIES`."""
+        parents = set(self._images.values())
+        originals = {parent for parent in parents if _DERIVED_DIRECTORIES.isdisjoint(parent[-1:])}
+        index: dict[Directories, set[Directories]] = {(): originals}
+        for parent in parents:
+            for start in range(len(parent)):
+                index.setdefault(parent[start:], set()).add(parent)
+        return index
 
     @cached_property
-    def _directory_suffixes(self) -> set[Directories]:
-        return {names[start:] for names in self._directories for start in range(len(names))}
+    def _by_stored_name(self) -> dict[str, list[Match]]:
+        index = defaultdict(list)
+        for path, parent in self._images.items():
+            if parent in self._by_suffix[()]:
+                index[_make_stored_name(make_match_key(path.name))].append(Match(path, parent, is_renamed=True))
+        return index
 
     @cached_property
-    def _suffix_indices(self) -> dict[str, dict[Directories, list[_Entry]]]:
-        """For each recurring name that was looked up, its entries by each suffix of their directories from `_ROOT`."""
-        return {}
-
-    @cached_property
-    def _by_stored_name(self) -> dict[str, list[_Entry]]:
-        entries = defaultdict(list)
-        for entry in self._entries:
-            if self._fits_directories((), entry):
-                entries[_make_stored_name(make_match_key(entry.path.name))].append(entry)
-        return entries
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[_Entry]]:
-        entries = defaultdict(list)
-        for entry in self._entries:
-            stem = make_match_key(entry.path.stem)
+    def _by_name(self) -> dict[str, dict[Directories, list[Path]]]:
+        index = defaultdict[str, dict[Directories, list[Path]]](dict)
+        for path, parent in self._images.items():
+            stem = make_match_key(path.stem)
             # A spreadsheet converts the id 007 to 7.
-            for name in {make_match_key(entry.path.name), stem, re.sub(r"^0+(?=\d+$)", "", stem)}:
-                entries[name].append(entry)
-        return entries
+            for name in {make_match_key(path.name), stem, re.sub(r"^0+(?=\d+$)", "", stem)}:
+                index[name].setdefault(parent, []).append(path)
+        return index
 
     @cached_property
-    def _entries(self) -> list[_Entry]:
+    def _images(self) -> dict[Path, Directories]:
         depth, paths = len(self.directory.parts), filter_image_files(list_files(self.directory))
-        return [_Entry(tuple(map(make_match_key, path.parts[depth:-1])), path) for path in paths]
+        return {path: tuple(map(make_match_key, path.parts[depth:-1])) for path in paths}
 
 
 def _make_stored_name(name: str) -> str:

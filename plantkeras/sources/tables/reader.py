@@ -1,6 +1,6 @@
 """Label table reader: converts each row of a label file to a sample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,31 +22,25 @@ from plantkeras.predictions import NO_LABELS
 from plantkeras.sources.boxes.geometry import attach_boxes
 from plantkeras.sources.boxes.table_columns import read_boxes
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables import row_labels
 from plantkeras.sources.tables.class_names import ClassNames
 from plantkeras.sources.tables.formats import annotation_exports
 from plantkeras.sources.tables.formats.detection import READABLE_FORMATS, LabelFormat, identify_format
-from plantkeras.sources.tables.formats.rows import WORKBOOK_SUFFIXES, Row, Table, read_sheets, require_row_width
+from plantkeras.sources.tables.formats.rows import (
+    WORKBOOK_SUFFIXES,
+    ImageTable,
+    Row,
+    Sheets,
+    Table,
+    read_sheets,
+    require_row_width,
+)
 from plantkeras.sources.tables.group_columns import fill_groups
-from plantkeras.sources.tables.image_table import ImageTable
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
+from plantkeras.sources.tables.review_tables import restrict_options
 from plantkeras.sources.tables.row_images import RowImage, match_images
-from plantkeras.sources.tables.row_labels import (
-    HEALTHY,
-    MULTIPLE_LABELS_REASON,
-    describe_grade_cells,
-    format_multiple_labels_reason,
-    is_implicitly_healthy,
-    is_label_list,
-    read_grade,
-    read_labels,
-)
-from plantkeras.sources.tables.schema_inference import (
-    Columns,
-    find_columns,
-    find_image_list,
-    find_table,
-    is_multilabel_count,
-)
+from plantkeras.sources.tables.row_labels import HEALTHY
+from plantkeras.sources.tables.schema_inference import Columns, find_columns, find_image_list, is_multilabel_count
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import format_count, make_spelling_key, normalize_text, quote_names, strip_zero_decimal
 
@@ -65,9 +59,14 @@ class SourceContent:
 
 
 def read_table(
-    path: Path, options: SourceOptions, *, image_directory: Path | None = None, labelme_files: Sequence[Path] = ()
+    path: Path,
+    options: SourceOptions,
+    *,
+    image_directory: Path | None = None,
+    sheets: Sheets | None = None,
+    is_only_source: bool = True,
 ) -> SourceContent:
-    """Read a label file.
+    """Return one sample per row of a label file, without class maps. An unusable row is excluded with its reason.
 
     A run's split.csv is read verbatim, unless it was edited or saved in another format, or `options` has a table
     option. It is then parsed like any table, and keeps its labels and exclusions.
@@ -76,25 +75,21 @@ def read_table(
         path: A table, a delimited list, or a JSON or XML label file.
         options: The columns, the sheet and the directory of the images.
         image_directory: Where the images are unless `options.photos` is set. The default is the parent of `path`.
-        labelme_files: LabelMe's per-image files, to read as one table instead of `path`.
-
-    Returns:
-        One sample per row, without class maps. An unusable row is excluded with its reason.
+        sheets: The rows to read instead of those in `path`.
+        is_only_source: If false, `options.group_column` may belong to another table than one that `review` saved.
     """
-    resolver = create_resolver(options, image_directory or path.parent)
+    if options.has_table_options:
+        sheets = sheets or read_rows(path, options.sheet)
+        options = restrict_options(path, options, sheets, is_only_source=is_only_source)
     if not options.has_table_options and (samples := _read_run_split(path)):
         return SourceContent(Manifest([replace(s, group="") for s in samples] if options.disables_groups else samples))
 
-    sheets = {"": annotation_exports.read_labelme(labelme_files)} if labelme_files else read_rows(path, options.sheet)
-
-    def parse_sheet(name: str, rows: list[Row]) -> tuple[ImageTable, Columns]:
-        table = (find_table if options.masks is None else find_image_list)(name, rows, resolver, options)
-        return table, find_columns(table, options, requires_labels=options.masks is None)
-
-    table, columns = choose_sheet(path, sheets, parse_sheet)
+    resolver = create_resolver(options, image_directory or path.parent)
+    sheets = sheets or read_rows(path, options.sheet)
+    table, columns = parse_table(path, sheets, options, resolver, requires_labels=options.masks is None)
     if options.task is None and not options.is_multilabel:
-        label_counts = [len(labels) for row in table.rows if (labels := read_labels(row, table, columns.labels))]
-        if is_multilabel_count(sum(count > 1 for count in label_counts), len(table.rows)):
+        label_lists = (row_labels.read_labels(row, table, columns.labels) or [] for row in table.rows)
+        if is_multilabel_count(sum(len(labels) > 1 for labels in label_lists), len(table.rows)):
             options = replace(options, task="multilabel")
     images = zip(table.rows, match_images(table, resolver, path.stem, columns), strict=True)
     samples = [_read_row(row, image, table, columns, path, options) for row, image in images]
@@ -107,7 +102,7 @@ def read_table(
         if any(group not in ("", sample.group) for sample, group in zip(samples, groups, strict=True)):
             messages.append(f"{table.name}: each group is on its first row only, so the rows below it take that group.")
         samples = [replace(sample, group=group) for sample, group in zip(samples, groups, strict=True)]
-    healthy_count = sum(is_implicitly_healthy(row, table, columns.labels) for row in table.rows)
+    healthy_count = sum(row_labels.is_implicitly_healthy(row, table, columns.labels) for row in table.rows)
     if healthy_count and not options.is_multilabel:
         messages.append(
             f'{table.name}: the label "{HEALTHY}" is given to {format_count(healthy_count, "row")} with 0 in every '
@@ -118,19 +113,29 @@ def read_table(
             f"{table.name}: the images are not grouped by {table.quote_columns(unused)}. "
             "If that identifies plants or leaves, name it with --group-column, or the test metrics may be inflated."
         )
-    messages += describe_grade_cells(table, columns.severity, options.rename_grade)
+    messages += row_labels.describe_grade_cells(table, columns.severity, options.rename_grade)
     messages += describe_exclusions(samples, table.name, ("row", "rows"))
-    if options.task is None and any(MULTIPLE_LABELS_REASON in sample.excluded for sample in samples):
+    if options.task is None and any(row_labels.MULTIPLE_LABELS_REASON in sample.excluded for sample in samples):
         messages.append("To learn several labels for each image, give --task multilabel.")
     return SourceContent(Manifest(unify_spellings(samples), messages), has_rows=not table.is_run_split)
 
 
-def describe_exclusions(samples: list[Sample], name: str, nouns: tuple[str, str]) -> list[str]:
-    """Return a message that counts the excluded `samples` of the file `name`, as the singular or plural of `nouns`.
+def parse_table(
+    path: Path, sheets: Sheets, options: SourceOptions, resolver: ImagePathResolver, *, requires_labels: bool
+) -> tuple[ImageTable, Columns]:
+    """Return the only table of images among the `sheets` of the label file `path`, and the roles of its columns."""
 
-    Raises:
-        InputError: If all are excluded.
-    """
+    def parse_sheet(name: str, rows: list[Row]) -> tuple[ImageTable, Columns]:
+        if requires_labels and all(row.filled_count < 2 for row in rows):
+            raise InputError(f"{name} has no rows with both an image and a label. Use columns such as path,label.")
+        table = find_image_list(name, rows, resolver, options)
+        return table, find_columns(table, options, requires_labels=requires_labels)
+
+    return choose_sheet(path, sheets, parse_sheet)
+
+
+def describe_exclusions(samples: list[Sample], name: str, nouns: tuple[str, str]) -> list[str]:
+    """Return a note that counts the excluded `samples` of the file `name` in `nouns`. Raise `InputError` if all are."""
     reasons = [sample.excluded for sample in samples if sample.excluded]
     if len(reasons) == len(samples):
         advice = " To label the whole images, give --boxes ignore." if ': the box "' in reasons[0] else ""
@@ -150,11 +155,9 @@ def unify_spellings(samples: list[Sample]) -> list[Sample]:
     """Merge equivalent spellings in `samples`: the groups `Tree 7` and `tree 7`, and the labels `1.0` and `1`."""
     labels = {label for sample in samples for label in sample.class_names}
     merged = {label: short for label in labels if (short := strip_zero_decimal(label)) != label and short in labels}
-    keys = {
-        group: make_spelling_key(strip_zero_decimal(group)) for group in dict.fromkeys(each.group for each in samples)
-    }
-    first_spellings = {key: group for group, key in reversed(keys.items())}
-    samples = [replace(each, group=first_spellings[keys[each.group]]) for each in samples]
+    groups, first_spellings = dict.fromkeys(each.group for each in samples), dict[str, str]()
+    names = {name: first_spellings.setdefault(make_spelling_key(strip_zero_decimal(name)), name) for name in groups}
+    samples = [replace(each, group=names[each.group]) for each in samples]
     # In a source with grades alone, `label` must stay equal to `severity`. `normalize_grades` merges both.
     return [each if each.label == each.severity else map_labels(each, merged) for each in samples]
 
@@ -162,7 +165,7 @@ def unify_spellings(samples: list[Sample]) -> list[Sample]:
 def has_run_split_header(path: Path) -> bool:
     """Return whether the file at `path` begins as a run writes its split.csv."""
     with path.open("rb") as file:
-        header = file.readline(_MAX_HEADER_BYTES).decode(errors="replace")
+        header = file.readline(_MAX_HEADER_BYTES).decode("latin-1")  # It maps every byte, and the header is ASCII.
     return has_sample_columns(header.removesuffix("\n").split(","))
 
 
@@ -175,12 +178,10 @@ def _read_run_split(path: Path) -> list[Sample]:
     return [] if is_edited else samples
 
 
-def read_rows(path: Path, sheet: str | None) -> dict[str, list[Row]]:
+def read_rows(path: Path, sheet: str | None) -> Sheets:
     """Return the rows of the label file at `path`, in any format, by worksheet title."""
     match identify_format(path):
-        case LabelFormat.LABELME:
-            raise InputError(f"{path} is LabelMe's file for one image. Give the directory of such files as the source.")
-        case LabelFormat.VOC | LabelFormat.YOLO as label_format:
+        case LabelFormat.LABELME | LabelFormat.VOC | LabelFormat.YOLO as label_format:
             raise InputError(f"{path} is part of a {label_format} export. Give the export's directory as the source.")
         case label_format if label_format not in (None, LabelFormat.PATHS, *READABLE_FORMATS):
             raise annotation_exports.create_format_error(path, str(label_format))
@@ -189,7 +190,7 @@ def read_rows(path: Path, sheet: str | None) -> dict[str, list[Row]]:
     return {title: annotation_exports.expand_via_rows(path, rows) for title, rows in read_sheets(path, sheet).items()}
 
 
-def choose_sheet[T](path: Path, sheets: dict[str, list[Row]], parse_sheet: Callable[[str, list[Row]], T]) -> T:
+def choose_sheet[T](path: Path, sheets: Sheets, parse_sheet: Callable[[str, list[Row]], T]) -> T:
     """Return `parse_sheet(name, rows)` for the only one of `sheets` for which it raises no `InputError`."""
     usable, errors = {}, []
     for title, rows in sorted(sheets.items(), key=lambda sheet: -len(sheet[1])):
@@ -215,55 +216,49 @@ def _read_row(row: Row, image: RowImage, table: Table, columns: Columns, path: P
 
     name, split_cell = row.get_cell(columns.path), normalize_text(row.get_cell(columns.split))
     split = columns.read_flagged_split(row) or parse_split_name(split_cell)
-    severity = read_grade(row, columns.severity, options.rename_grade)
+    severity = row_labels.read_grade(row, columns.severity, options.rename_grade)
     if columns.labels == [columns.severity]:
         labels = [severity] if severity else None
     else:
-        labels = read_labels(row, table, columns.labels, options.label_separator)
+        labels = row_labels.read_labels(row, table, columns.labels, options.label_separator)
     if not labels and not options.is_multilabel:
-        labels = [HEALTHY] if is_implicitly_healthy(row, table, columns.labels) else None
+        labels = [HEALTHY] if row_labels.is_implicitly_healthy(row, table, columns.labels) else None
     if image.candidates and split_cell and not split:
         raise InputError(f'{location}: "{split_cell}" is not a split. Use train, val or test, or leave it empty.')
 
-    label_problem = _find_label_problem(name, labels, options) if columns.labels else ""
-    if not excluded and (reason := image.problem or label_problem):
-        excluded = f"{location}: {reason}"
+    problem = image.problem
+    if not problem and columns.labels and labels is None:
+        advice = f', or mark it as having none with 0 or "{NO_LABELS}"' if options.is_multilabel else ""
+        problem = f'"{name}" {NO_LABEL_REASON}{advice}'
+    elif not problem and labels and len(labels) > 1 and not options.is_multilabel:
+        problem = row_labels.format_multiple_labels_reason(name, labels)
     sample = Sample(
         path=image.path,
         label=labels[0] if labels and len(labels) == 1 else "",
         severity=severity,
         group=normalize_text(row.get_cell(columns.group)),
         split=split,
-        excluded=excluded,
+        excluded=excluded or (problem and f"{location}: {problem}"),
         origin=location,
     )
     if table.has_canonical_cells:
         return apply_optional_cells(sample, dict(zip(table.header, row.cells, strict=False)))
+    if labels is None or not options.is_multilabel or columns.labels == [columns.severity]:
+        return sample
     # Without a separator, a cell of plain text is split once the labels of all tables are known.
-    is_split = len(columns.labels) != 1 or options.label_separator or is_label_list(row.get_cell(columns.labels[0]))
-    has_label_set = options.is_multilabel and is_split and columns.labels != [columns.severity]
-    return replace_labels(sample, labels) if has_label_set and labels is not None else sample
-
-
-def _find_label_problem(name: str, labels: list[str] | None, options: SourceOptions) -> str:
-    """Return why the image `name` with `labels` is unusable for the task in `options`, or ""."""
-    if labels is None:
-        advice = f', or mark it as having none with 0 or "{NO_LABELS}"' if options.is_multilabel else ""
-        return f'"{name}" {NO_LABEL_REASON}{advice}'
-    return format_multiple_labels_reason(name, labels) if len(labels) > 1 and not options.is_multilabel else ""
+    is_text = len(columns.labels) == 1 and not row_labels.is_label_list(row.get_cell(columns.labels[0]))
+    return sample if is_text and not options.label_separator else replace_labels(sample, labels)
 
 
 def _describe_columns(table: Table, columns: Columns) -> str:
-    labels = [column for column in columns.labels if column != columns.severity]
-    roles = {
+    roles: dict[str, Iterable[int | None]] = {
         "images": [columns.path],
-        "labels": labels,
-        "grades": [],
-        "groups": [],
-        "splits": list(columns.split_flags),
+        "labels": [column for column in columns.labels if column != columns.severity],
+        "grades": [columns.severity],
+        "groups": [columns.group],
+        "splits": [columns.split, *columns.split_flags],
+        "boxes": columns.box.values if columns.box else [],
     }
-    optional = {"grades": columns.severity, "groups": columns.group, "splits": columns.split}
-    roles |= {role: [column] for role, column in optional.items() if column is not None}
-    roles["boxes"] = columns.box.values if columns.box else []
-    descriptions = (f"{role} from {table.quote_columns(indices)}" for role, indices in roles.items() if indices)
+    used = {role: [column for column in indices if column is not None] for role, indices in roles.items()}
+    descriptions = (f"{role} from {table.quote_columns(indices)}" for role, indices in used.items() if indices)
     return f"{table.name}: {'; '.join(descriptions)}."

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from plantkeras.errors import InputError
 from plantkeras.sources.options import SourceOptions
-from plantkeras.sources.tables.formats.rows import Row, Table, require_row_width
-from plantkeras.sources.tables.header_detection import is_missing_image
-from plantkeras.sources.tables.image_table import ImageTable, is_file_name
+from plantkeras.sources.tables.cells import is_file_name, is_missing_image
+from plantkeras.sources.tables.formats.rows import ImageTable, Row, Table, require_row_width
 from plantkeras.sources.tables.path_columns import are_numbered_headings, find_path_columns
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.utils.console import log_info
@@ -43,23 +42,18 @@ class _LongColumns(NamedTuple):
 
 
 def reshape_table(table: Table, resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
-    """Return `table` with one row per image, and its path column.
-
-    Raises:
-        InputError: If no column names an image, or the choice among several is ambiguous.
-    """
-    if long_columns := _find_long_columns(table):
-        if image_traits := _choose_image_traits(table, long_columns, options):
-            pivoted = _pivot_traits(table, long_columns, image_traits, long_columns.value)
-            find_path_columns(pivoted, resolver, replace(options, path_column=table.header[long_columns.value]))
-            return pivoted
-        columns = find_path_columns(table, resolver, options)
-        names = map(normalize_header, filter(None, (options.label_column, options.severity_column)))
-        if len(columns) == 1 and columns[0] in long_columns.unit and {"value", *_TRAIT_HEADINGS}.isdisjoint(names):
-            return _pivot_traits(table, long_columns, set(), columns[0])
+    """Return `table` with one row per image. Raise `InputError` if its column of images is missing or ambiguous."""
+    long_columns = _find_long_columns(table)
+    if long_columns and (image_traits := _choose_image_traits(table, long_columns, options)):
+        pivoted = _pivot_traits(table, long_columns, image_traits, long_columns.value)
+        find_path_columns(pivoted, resolver, replace(options, path_column=table.header[long_columns.value]))
+        return pivoted
     columns = find_path_columns(table, resolver, options)
     if len(columns) > 1:
         return _stack_columns(table, columns)
+    names = map(normalize_header, filter(None, (options.label_column, options.severity_column)))
+    if long_columns and columns[0] in long_columns.unit and {"value", *_TRAIT_HEADINGS}.isdisjoint(names):
+        return _pivot_traits(table, long_columns, set(), columns[0])
     return ImageTable(table.name, table.header, table.rows, columns[0])
 
 
@@ -70,12 +64,8 @@ def _find_long_columns(table: Table) -> _LongColumns | None:
         return None
     timestamp = next(iter(table.rank_columns(_TIMESTAMP_HEADINGS)), None)
     end = timestamp if timestamp is not None and timestamp > values[0] else len(table.header)
-    unit = [
-        column
-        for column, name in enumerate(table.header)
-        if column not in (traits[0], values[0], timestamp)
-        and (column < end or not _OBSERVATION_HEADING.fullmatch(normalize_header(name)))
-    ]
+    metadata = {c for c, key in enumerate(table.keys) if c >= end and _OBSERVATION_HEADING.fullmatch(key)}
+    unit = sorted(set(range(len(table.header))) - {traits[0], values[0], timestamp} - metadata)
     return _LongColumns(traits[0], values[0], timestamp, unit) if unit else None
 
 
@@ -99,30 +89,19 @@ def _pivot_traits(table: Table, columns: _LongColumns, image_traits: set[str], p
     units = defaultdict[tuple[str, ...], _Traits](lambda: defaultdict(list))
     for row in table.rows:
         require_row_width(table, row)
-        key = tuple(_make_unit_key(row.get_cell(column)) for column in columns.unit)
+        key = tuple(make_match_key(unicodedata.normalize("NFKC", row.get_cell(c))).rstrip(".") for c in columns.unit)
         units[key][normalize_text(row.get_cell(columns.trait))].append(row)
     joined = [item for traits in units.values() for item in _join_observations(traits, image_traits, columns)]
     joined.sort(key=lambda item: item[0].number)
     names = list(dict.fromkeys(name for _, values in joined for name in values))
     if len(names) > _MAX_TRAIT_COLUMNS:
         raise InputError(f"{table.name} has over {_MAX_TRAIT_COLUMNS:,} traits and repeated values. Export fewer.")
-    metadata = {column for column in range(len(table.header)) if column not in columns.unit}
     kept = [c for c in range(len(table.header)) if image_traits or c not in (columns.trait, columns.value)]
-    rows = [
-        Row(row.number, [*map(row.get_cell, kept), *(values.get(name, "") for name in names)]) for row, values in joined
-    ]
+    header = _append_headings([table.header[column] for column in kept], names)
+    rows = [Row(row.number, [*map(row.get_cell, kept), *(each.get(n, "") for n in names)]) for row, each in joined]
+    metadata = frozenset(index for index, column in enumerate(kept) if column not in columns.unit)
     log_info(f"{table.name} has a row per trait. Read as {format_count(len(rows), 'row')} with traits as columns.")
-    return ImageTable(
-        table.name,
-        _append_headings([table.header[column] for column in kept], names),
-        rows,
-        kept.index(path_column),
-        frozenset(index for index, column in enumerate(kept) if column in metadata),
-    )
-
-
-def _make_unit_key(cell: str) -> str:
-    return make_match_key(unicodedata.normalize("NFKC", cell)).rstrip(".")
+    return ImageTable(table.name, header, rows, kept.index(path_column), metadata)
 
 
 def _join_observations(
@@ -143,30 +122,24 @@ def _join_observations(
             visits[day][trait].append(row)
     for visit in visits.values():
         images = [row for trait, rows in visit.items() if trait in image_traits for row in rows]
-        others = {
-            trait: [row.get_cell(columns.value) for row in rows]
-            for trait, rows in visit.items()
-            if trait not in image_traits
-        }
         if not images:
             number, cells = next(iter(visit.values()))[0]
-            images = [
-                Row(
-                    number,
-                    ["" if column in (columns.trait, columns.value) else cell for column, cell in enumerate(cells)],
-                )
-            ]
+            cells = ["" if column in (columns.trait, columns.value) else cell for column, cell in enumerate(cells)]
+            images = [Row(number, cells)]
+        others = {key: [row.get_cell(columns.value) for row in visit[key]] for key in visit if key not in image_traits}
         for index, image in enumerate(images):
-            yield image, dict(item for each in others.items() for item in _spread_values(*each, index, len(images)))
+            yield image, _spread_values(others, index, len(images))
 
 
-def _spread_values(trait: str, values: list[str], image_index: int, image_count: int) -> list[tuple[str, str]]:
-    """Return the headings and cells of `trait` for one image. Repeated values pair with as many images, in order."""
-    if len(values) == image_count:
-        return [(trait, values[image_index])]
-    if len(set(values)) == 1:
-        return [(trait, values[0])]
-    return [(trait, ""), *((f"{trait} {number}", value) for number, value in enumerate(values, 1))]
+def _spread_values(traits: dict[str, list[str]], image_index: int, image_count: int) -> dict[str, str]:
+    """Return one image's cells by heading. Repeated values of one of `traits` pair with as many images, in order."""
+    cells = {}
+    for trait, values in traits.items():
+        if len(values) == image_count or len(set(values)) == 1:
+            cells[trait] = values[image_index % len(values)]
+        else:
+            cells |= {trait: ""} | {f"{trait} {number}": value for number, value in enumerate(values, 1)}
+    return cells
 
 
 def _stack_columns(table: Table, columns: list[int]) -> ImageTable:

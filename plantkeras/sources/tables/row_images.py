@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plantkeras.datasets.split_names import parse_split_name, parse_split_token
-from plantkeras.sources.tables.image_table import ImageTable
+from plantkeras.sources.tables.cells import parse_one_hot_cell
+from plantkeras.sources.tables.formats.rows import ImageTable
+from plantkeras.sources.tables.header_detection import LABEL_HEADINGS
 from plantkeras.sources.tables.path_resolver import (
     ImagePathResolver,
     Match,
@@ -18,7 +20,7 @@ from plantkeras.sources.tables.path_resolver import (
     prefer_same_depth,
     split_path,
 )
-from plantkeras.sources.tables.schema_inference import Columns, is_label_heading, parse_one_hot_cell
+from plantkeras.sources.tables.schema_inference import Columns
 from plantkeras.utils.csv_io import unescape_cell
 from plantkeras.utils.text import make_match_key, quote_names, strip_zero_decimal
 
@@ -53,17 +55,13 @@ class _Column(NamedTuple):
 
 
 def match_images(
-    table: ImageTable, resolver: ImagePathResolver, file_stem: str = "", roles: Columns | None = None
+    table: ImageTable, resolver: ImagePathResolver, file_stem: str, roles: Columns | None = None
 ) -> list[RowImage]:
-    """Return the image of each row of `table`.
+    """Return the image of each row of `table`, whose columns have `roles` if it has labels.
 
-    Args:
-        table: The table.
-        resolver: Finds the files that a cell fits.
-        file_stem: The stem of the table's file, which may name a split or a directory.
-        roles: The columns of a table with labels.
+    `file_stem`, the stem of the table's file, may name a split or a directory.
     """
-    cells = [unescape_cell(row.get_cell(table.path_column)) for row in table.rows]
+    cells = list(map(unescape_cell, table.get_cells(table.path_column)))
     literal = {cell: resolver.find_literal(cell) for cell in set(cells) if cell.strip()}
     columns: Iterable[_Column] = _iterate_columns(table, file_stem, roles)
     if all(literal.values()):  # Listing the directory tree is then needed only if it may hold files of the same names.
@@ -75,7 +73,7 @@ def match_images(
     found = {cell: resolver.search(cell) for cell in literal}
     for cell, path in literal.items():
         if path and all(match.path != path for match in found[cell]):  # The search skips hidden files.
-            found[cell] = [Match(path, (), (), is_renamed=False)]
+            found[cell] = [Match(path, ())]
     selector = _DirectorySelector(cells, found, list(columns), resolver)
     selected = [selector.select_matches(index, literal.get(cell)) for index, cell in enumerate(cells)]
     sole = {(cell, matches[0]) for cell, (matches, _) in zip(cells, selected, strict=True) if len(matches) == 1}
@@ -127,7 +125,7 @@ def _iterate_columns(table: ImageTable, file_stem: str, roles: Columns | None) -
         if column != table.path_column and not (is_one_hot and column in label_columns):
             values = [row.get_cell(column).strip() for row in table.rows]
             is_split = all(map(parse_split_name, set(values) - {""}))
-            is_editable = column in label_columns or is_label_heading(heading) or is_split
+            is_editable = column in label_columns or table.keys[column] in LABEL_HEADINGS or is_split
             is_assessment = column == (roles and roles.severity) or bool(_ASSESSMENT_HEADING.search(heading.lower()))
             yield create_column(heading, values, is_editable=is_editable, is_assessment=is_assessment)
     if is_one_hot:
@@ -139,14 +137,7 @@ def _iterate_columns(table: ImageTable, file_stem: str, roles: Columns | None) -
 
 
 class _DirectorySelector:
-    """Chooses among the matches of each row by the columns, such as the plot, that name directories.
-
-    Args:
-        cells: The path cell of each row.
-        found: The matches of each cell.
-        columns: The other columns.
-        resolver: Has the names of all directories.
-    """
+    """Chooses among the matches `found` for each path cell by the `columns`, such as a plot, that name directories."""
 
     def __init__(
         self, cells: list[str], found: dict[str, list[Match]], columns: list[_Column], resolver: ImagePathResolver
@@ -183,9 +174,7 @@ class _DirectorySelector:
     def select_matches(self, index: int, literal: Path | None) -> tuple[list[Match], str]:
         """Return the best matches of the row at `index`, or none and the value whose directory lacks the image.
 
-        Args:
-            index: The row's index.
-            literal: The file that its cell names as written, which no label or split overrules.
+        `literal` is the file that its cell names as written, which no label or split overrules.
         """
         matches = self._found.get(self._cells[index], [])
         for column, _ in self._binding:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from plantkeras.sources.tables.cells import DASHES, MISSING_GRADE, MISSING_VALUE, parse_one_hot_cell
 from plantkeras.sources.tables.formats.annotation_exports import create_format_error
 from plantkeras.sources.tables.formats.rows import Row, Table
-from plantkeras.sources.tables.schema_inference import parse_one_hot_cell
 from plantkeras.utils.csv_io import unescape_cell
-from plantkeras.utils.text import make_match_key, normalize_header, normalize_text, quote_names
+from plantkeras.utils.text import make_match_key, normalize_text, quote_names
 from plantkeras.utils.workbook_io import round_cell
 
 HEALTHY = "healthy"
@@ -17,14 +17,7 @@ MULTIPLE_LABELS_REASON = "has the labels"
 """Part of an exclusion reason. split.csv stores it and `merge_repeated_rows` compares it, so it must not change."""
 
 _LIST_START = re.compile(r"""\s*(\[\s*(["'{\[\]]|\d+\s*,)|\{\s*["'])""")
-# Besides the usual markers: a spreadsheet's errors in any language, such as #REF!, #NV or Err:502.
-_MISSING_VALUE = re.compile(r"NA|N/A|n/a|[nN]\.[adAD]\.|NaN|nan|NULL|null|<NA>|\?|#\S+[!?]|#N/?[ABDV]|Err:\d{3}|###+")
-_DASHES = re.compile(r"[-\N{HYPHEN}-\N{HORIZONTAL BAR}\N{MINUS SIGN}]+")
-_MISSING_GRADE = re.compile(
-    rf"{_DASHES.pattern}|[.*?_/…]+|n[./ ]*[ad]\.?|nan|null|missing|no data|-9+|9{{3,}}"
-    r"|not (?:scored|rated|assessed|determined|available|applicable)",
-    re.IGNORECASE,
-)
+_UNLABELED = ("none", "control", "unlabeled", "unlabelled")
 _QUALIFIED_HEALTHY = re.compile(
     r"\b(?:no healthy|not|non|un|semi|half|less|partly|partially|mostly|almost|nearly|looking|and|or|but|with)\b"
 )
@@ -37,16 +30,9 @@ _HEALTHY_SYNONYM = re.compile(
 
 
 def read_labels(row: Row, table: Table, columns: list[int], separator: str | None = None) -> list[str] | None:
-    """Read the labels of one row.
+    """Return the labels of `row`, from several one-hot `columns`, or from one that has `separator` between labels.
 
-    Args:
-        row: A row of `table`.
-        table: The table.
-        columns: The indices of one label column or of several one-hot columns.
-        separator: The text between the labels in one cell.
-
-    Returns:
-        The labels, which are empty for an all-zero row or an empty list. None if the row is blank or invalid.
+    They are empty for an all-zero row or an empty list, and None if the row is blank or invalid.
     """
     if len(columns) != 1:
         values = {table.header[column]: parse_one_hot_cell(row.get_cell(column)) for column in columns}
@@ -64,16 +50,15 @@ def read_labels(row: Row, table: Table, columns: list[int], separator: str | Non
 def read_value(row: Row, column: int | None) -> str:
     """Return the text that `row` shows in `column`, stripped, or "" for a missing value such as `NA`."""
     text = _read_text(row, column)
-    return "" if _MISSING_VALUE.fullmatch(text) else text
+    return "" if MISSING_VALUE.fullmatch(text) else text
 
 
 def read_grade(row: Row, column: int | None, renames: Mapping[str, str] | None = None) -> str:
     """Like `read_value`, for a grade after `renames`. A dash, a dot, `n.d.` and codes such as `-9` are missing too."""
     text = _read_text(row, column)
-    text = next(
-        (new.strip() for old, new in (renames or {}).items() if make_match_key(old) == make_match_key(text)), text
-    )
-    return "" if _MISSING_VALUE.fullmatch(text) or _MISSING_GRADE.fullmatch(text) else text
+    renamed = (new.strip() for old, new in (renames or {}).items() if make_match_key(old) == make_match_key(text))
+    text = next(renamed, text)
+    return "" if MISSING_GRADE.fullmatch(text) else text
 
 
 def describe_grade_cells(table: Table, column: int | None, renames: Mapping[str, str]) -> list[str]:
@@ -83,7 +68,7 @@ def describe_grade_cells(table: Table, column: int | None, renames: Mapping[str,
     cells = {make_match_key(unescape_cell(_read_text(row, column))) for row in table.rows}
     messages = [
         f'{table.name}: the grade "{dash}" is read as missing. If it means no disease, give --rename-grade="{dash}=0".'
-        for dash in sorted(filter(_DASHES.fullmatch, cells - set(map(make_match_key, renames))))
+        for dash in sorted(filter(DASHES.fullmatch, cells - set(map(make_match_key, renames))))
     ]
     if unused := [old for old in renames if make_match_key(old) not in cells]:
         messages.append(f"{table.name} has no grade {quote_names(unused)} for --rename-grade.")
@@ -113,10 +98,10 @@ def format_multiple_labels_reason(name: str, labels: Sequence[str]) -> str:
 
 
 def is_implicitly_healthy(row: Row, table: Table, columns: list[int]) -> bool:
-    """Return whether `row` has an explicit zero in every one-hot column, and none of `columns` means healthy."""
+    """Return whether `row` has an explicit zero in every one-hot column, and none means healthy or unlabeled."""
     cells = map(row.get_cell, columns)
     is_all_zero = len(columns) > 1 and all(cell.strip() and parse_one_hot_cell(cell) is False for cell in cells)
-    return is_all_zero and not any(_is_healthy_heading(table.header[column]) for column in columns)
+    return is_all_zero and not any(is_healthy_label(table.header[c]) or table.keys[c] in _UNLABELED for c in columns)
 
 
 def is_healthy_label(label: str) -> bool:
@@ -126,11 +111,6 @@ def is_healthy_label(label: str) -> bool:
         return False
     is_unqualified = HEALTHY in words and not _QUALIFIED_HEALTHY.search(" ".join(words))
     return is_unqualified or bool(_HEALTHY_SYNONYM.fullmatch("".join(words)))
-
-
-def _is_healthy_heading(heading: str) -> bool:
-    """Return whether the one-hot column `heading` means healthy or unlabeled."""
-    return is_healthy_label(heading) or normalize_header(heading) in ("none", "control", "unlabeled", "unlabelled")
 
 
 def _parse_list(cell: str, table_name: str) -> list[str]:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain
 
 from plantkeras.datasets.manifest import restore_headings
@@ -12,22 +11,16 @@ from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns
 from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.tables import group_columns
-from plantkeras.sources.tables.formats.rows import Row, Table
-from plantkeras.sources.tables.header_detection import count_cells, find_header
-from plantkeras.sources.tables.image_table import ImageTable, get_column, get_columns
+from plantkeras.sources.tables.cells import has_letter, parse_one_hot_cell
+from plantkeras.sources.tables.formats.rows import ImageTable, Row, Table
+from plantkeras.sources.tables.header_detection import LABEL_HEADINGS, find_header
 from plantkeras.sources.tables.path_columns import PATH_HEADINGS
 from plantkeras.sources.tables.path_resolver import ImagePathResolver
 from plantkeras.sources.tables.reshaping import reshape_table
 from plantkeras.utils.text import is_mostly, make_match_key, normalize_header, normalize_text, quote_names
 
-_LABEL_HEADINGS = {
-    noun + suffix
-    for noun in ("label", "class", "category", "disease", "diagnosis", "condition", "target")
-    for suffix in ("", "s", "name", "label", "id")
-}
 _LABEL_STUDIO_HEADINGS = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"}
 _SPLIT_HEADINGS = {"set", "subset", "dataset", "partition"}
-_BOOLEAN_WORDS = dict.fromkeys(("true", "yes", "y", "x"), True) | dict.fromkeys(("false", "no", "n", ""), False)
 _ID_SUFFIX = re.compile(r"(?i:[\W_]u{0,2}id)$|[a-z]I[dD]$")
 _MAX_MISLABELED_SHARE = 0.02
 """In a multiclass table, up to this fraction of the rows may have several labels."""
@@ -59,43 +52,20 @@ class Columns:
         return next(marked, "test" if "train" in self.split_flags.values() else "train") if self.split_flags else ""
 
 
-@lru_cache(1024)
-def parse_one_hot_cell(cell: str) -> bool | None:
-    """Return the boolean value of the one-hot `cell` (`1`, `yes`, `x`, ...), or None if it has another value."""
-    try:
-        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
-    except ValueError:
-        return _BOOLEAN_WORDS.get(make_match_key(cell))
-
-
-def find_table(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
-    """Like `find_image_list`, but some row must have a cell beside its image."""
-    if not any(count_cells(row) > 1 for row in rows):
-        raise InputError(f"{name} has no rows with both an image and a label. Use columns such as path,label.")
-    return find_image_list(name, rows, resolver, options)
-
-
 def find_image_list(name: str, rows: list[Row], resolver: ImagePathResolver, options: SourceOptions) -> ImageTable:
-    """Separate the header of a sheet from its data rows, and reshape them to one row per image.
+    """Separate the header of the sheet `name` from its titles and data `rows`, and reshape to one row per image.
 
-    Args:
-        name: The table's name in messages.
-        rows: The non-blank rows, which may start with title rows.
-        resolver: Finds the images.
-        options: The columns that it names help to identify the header.
-
-    Returns:
-        The table. Columns without a heading are named `column 1`, `column 2`, and so on.
+    Columns without a heading are named `column 1`, `column 2`, and so on.
 
     Raises:
         InputError: If there are no data rows, or the column of images is missing or ambiguous.
     """
     names = options.path_column, options.label_column, options.severity_column
     explicit = {normalize_header(part) for each in names if each for part in (each, *each.split(","))} - {"none"}
-    header = find_header(rows, resolver, explicit, (PATH_HEADINGS, _LABEL_HEADINGS))
+    header = find_header(rows, resolver, explicit)
     if not (data_rows := [row for row in rows if row.number > header.number and row.cells != header.cells]):
         raise InputError(f"{name} lists no images: it has no rows. Use a column such as path.")
-    width = max(len(row.cells) for row in ([header] if count_cells(header) > 1 else [header, *data_rows]))
+    width = max(len(row.cells) for row in ([header] if header.filled_count > 1 else [header, *data_rows]))
     headings = restore_headings([normalize_text(header.get_cell(i)) or f"column {i + 1}" for i in range(width)])
     return reshape_table(Table(name, headings, data_rows), resolver, options)
 
@@ -110,7 +80,7 @@ def find_columns(table: ImageTable, options: SourceOptions, *, requires_labels: 
     """
     path = table.path_column
     group_name = None if options.disables_groups else options.group_column
-    explicit = [get_column(table, group_name)] if group_name else []
+    explicit = [table.get_column(group_name)] if group_name else []
     split = _infer_split_column(table)
     flags = _find_split_flags(table) if split is None else {}
     severity = _get_grade_column(table, options)
@@ -121,7 +91,7 @@ def find_columns(table: ImageTable, options: SourceOptions, *, requires_labels: 
     elif options.disables_labels:
         labels = []
     elif options.label_column:
-        labels = get_columns(table, options.label_column)
+        labels = table.get_columns(options.label_column)
     else:
         taken = {path, split, severity, *flags, *explicit, *table.rank_columns(group_columns.CERTAIN_GROUP_HEADINGS)}
         taken.update(table.metadata_columns)
@@ -129,15 +99,14 @@ def find_columns(table: ImageTable, options: SourceOptions, *, requires_labels: 
         if table.match_columns({"annotationid", "leadtime"}):
             taken.update(table.match_columns(_LABEL_STUDIO_HEADINGS))
         rest = [column for column in range(len(table.header)) if column not in taken]
-        is_unlabeled = not requires_labels and severity is None and _lacks_labels(table, rest)
-        labels = [] if is_unlabeled else _infer_label_columns(table, rest, severity, has_task=bool(options.task))
+        labels = _infer_label_columns(table, rest, severity, has_task=bool(options.task), is_required=requires_labels)
     if options.disables_groups:
         return Columns(path, labels, severity, box, None, split, [], flags)
     # Under --label-column group, the groups are the classes.
     candidates = explicit or [column for column in group_columns.find_group_candidates(table) if column != path]
     groups = [column for column in candidates if column not in (*labels, severity)]
     group = next(iter(groups), None) if explicit else group_columns.choose_group_column(table, groups, labels)
-    used = {path, severity, *labels, *groups, *table.match_columns(PATH_HEADINGS | _LABEL_HEADINGS)}
+    used = {path, severity, *labels, *groups, *table.match_columns(PATH_HEADINGS | LABEL_HEADINGS)}
     ids = [column for column, name in enumerate(table.header) if column not in used and _ID_SUFFIX.search(name)]
     groups += [column for column in ids if not explicit and 1 < len(table.get_values(column)) < len(table.rows)]
     groups = [column for column in groups if column == group or column not in table.metadata_columns]
@@ -149,19 +118,14 @@ def is_multilabel_count(multiple_count: int, row_count: int) -> bool:
     return multiple_count > max(1, _MAX_MISLABELED_SHARE * row_count)
 
 
-def is_label_heading(name: str) -> bool:
-    """Return whether `name` is a heading such as `label`, `class` or `disease`."""
-    return normalize_header(name) in _LABEL_HEADINGS
-
-
 def _get_grade_column(table: Table, options: SourceOptions) -> int | None:
     if not options.severity_column:
         has_grades = table.is_run_split or (table.has_canonical_cells and "original_severity" in table.header)
         return next(iter(table.match_columns({"severity"})), None) if has_grades else None
-    if not table.match_columns({normalize_header(options.severity_column)}):
+    if normalize_header(options.severity_column) not in table.keys:
         error = make_unknown_name_error("column", options.severity_column, table.header)
         raise MissingGradeColumnError(f"{table.name}: {error}")
-    return get_column(table, options.severity_column)
+    return table.get_column(options.severity_column)
 
 
 def _infer_split_column(table: Table) -> int | None:
@@ -173,9 +137,9 @@ def _infer_split_column(table: Table) -> int | None:
 def _find_split_flags(table: Table) -> dict[int, str]:
     """Map boolean columns such as `is_test` to their splits. A mostly true `is_valid` is a quality flag instead."""
     flags = {}
-    for column, name in enumerate(map(normalize_header, table.header)):
+    for column, name in enumerate(table.keys):
         if name.startswith("is") and (split := parse_split_name(name[2:])):
-            counts = Counter(parse_one_hot_cell(row.get_cell(column)) for row in table.rows)
+            counts = Counter(map(parse_one_hot_cell, table.get_cells(column)))
             if counts.keys() == {True, False} and (split != "val" or counts[True] <= counts[False]):
                 flags[column] = split
     return flags
@@ -187,20 +151,18 @@ def _contains_splits(table: Table, column: int) -> bool:
     return all(map(parse_split_name, values)) and {"train"} < set(map(parse_split_name, values))
 
 
-def _lacks_labels(table: Table, rest: list[int]) -> bool:
-    """Return whether the label column among `rest` is empty, or without one, whether all are empty or hold ids."""
-    named = [column for column in table.match_columns(_LABEL_HEADINGS) if column in rest]
-    ids = [column for column in group_columns.find_group_candidates(table) if group_columns.contains_ids(table, column)]
-    return all(column in ids or table.get_values(column) == {""} for column in named or rest)
-
-
-def _infer_label_columns(table: Table, rest: list[int], severity: int | None, *, has_task: bool) -> list[int]:
+def _infer_label_columns(
+    table: Table, rest: list[int], severity: int | None, *, has_task: bool, is_required: bool
+) -> list[int]:
     """Return the label column or the one-hot columns among `rest`, which have no other role, or else `severity`."""
-    named = [column for column in table.match_columns(_LABEL_HEADINGS) if column in rest]
-    if len(plain := [column for column in named if normalize_header(table.header[column]) == "label"]) == 1:
-        return plain
+    named = [column for column in table.match_columns(LABEL_HEADINGS) if column in rest]
     rest = [column for column in rest if table.get_values(column) != {""}]
     groups = group_columns.find_group_candidates(table)
+    non_ids = [column for column in rest if not (column in groups and group_columns.contains_ids(table, column))]
+    if not is_required and severity is None and set(named or rest).isdisjoint(non_ids):
+        return []
+    if len(plain := [column for column in named if table.keys[column] == "label"]) == 1:
+        return plain
     one_hot = [column for column in rest if _is_one_hot(table, column)]
     if len(one_hot) > 1 and set(named) <= set(one_hot):
         one_hot = [column for column in rest if column in one_hot or _is_graded_class(table, column, one_hot)]
@@ -212,18 +174,15 @@ def _infer_label_columns(table: Table, rest: list[int], severity: int | None, *,
         if not has_task:
             _require_unambiguous_task(table, one_hot)
         return one_hot
-    ids = [column for column in groups if group_columns.contains_ids(table, column)]
     choices = [column for column in table.match_columns({"choice", "choices"}) if column in rest]
     if severity is not None and not named and not choices:
-        if others := [c for c in rest if c in one_hot or (c not in ids and _contains_classes(table, c))]:
+        if others := [c for c in rest if c in one_hot or (c in non_ids and _contains_classes(table, c))]:
             raise InputError(
                 f"{table.name}: {table.quote_columns(others)} could hold labels beside the grades. "
                 "Name the labels' column with --label-column, or give --label-column none for the grades alone."
             )
         return [severity]
-    rest = choices or [column for column in rest if column not in ids] or rest
-    candidates = named or rest
-    if not candidates:
+    if not (candidates := named or choices or non_ids or rest):
         headings = quote_names(table.header)
         raise InputError(f"{table.name} has no column of labels among {headings}. Add one, or use --label-column.")
     if len(candidates) > 1:
@@ -257,7 +216,7 @@ def _count_positives(row: Row, columns: list[int]) -> int:
 
 def _contains_classes(table: Table, column: int) -> bool:
     """Return whether most cells of `column` are recurring words, unlike dates, measurements or remarks."""
-    has_words = is_mostly(any(map(str.isalpha, row.get_cell(column))) for row in table.rows)
+    has_words = is_mostly(map(has_letter, table.get_cells(column)))
     return has_words and 1 < len(table.get_values(column) - {""}) <= len(table.rows) / 2
 
 
@@ -265,11 +224,11 @@ def _is_graded_class(table: Table, column: int, one_hot: list[int]) -> bool:
     """Return whether `column`, with grades such as 2, is 0 where one of `one_hot` is set. A severity is not."""
     cells = [row.get_cell(column) for row in table.rows if _count_positives(row, one_hot)]
     is_exclusive = bool(cells) and is_mostly(bool(cell.strip()) and parse_one_hot_cell(cell) is False for cell in cells)
-    return is_exclusive and any(parse_one_hot_cell(row.get_cell(column)) for row in table.rows)
+    return is_exclusive and any(map(parse_one_hot_cell, table.get_cells(column)))
 
 
 def _is_one_hot(table: Table, column: int) -> bool:
     """Return whether `column` is mostly boolean. A typo or a totals row must not remove a class."""
-    cells = [cell for row in table.rows if (cell := row.get_cell(column).strip())]
+    cells = list(filter(None, map(str.strip, table.get_cells(column))))
     grade_count = sum(cell.isdecimal() and parse_one_hot_cell(cell) is None for cell in cells)  # As in severity 0-4.
     return is_mostly(parse_one_hot_cell(cell) is not None for cell in cells) and grade_count <= max(2, len(cells) / 50)

@@ -1,15 +1,16 @@
 """JSON and XML label files and the image-level exports of annotation tools, converted to rows of text."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError
-from plantkeras.sources.tables.formats.rows import Row, require_table_size
+from plantkeras.sources.tables.formats.rows import Row, decode_text, require_table_size
 from plantkeras.utils.text import normalize_header
 
 type Record = dict[str, Any]
@@ -30,36 +31,21 @@ def create_format_error(name: object, format_name: str) -> InputError:
 
 
 def read_annotations(path: Path) -> list[Row]:
-    """Read a JSON, JSON Lines or XML label file.
-
-    Args:
-        path: A file with one of `ANNOTATION_SUFFIXES`.
-
-    Returns:
-        A header, then one row per record, numbered from 1. A list of labels is a JSON array in its cell.
-    """
+    """Return a header and a row per record of a JSON, JSON Lines or XML file. A list of labels is a JSON array."""
     require_table_size(path)
     try:
         if path.suffix.lower() == ".xml":
             return _convert_to_rows(_read_cvat(path))
         if path.suffix.lower() == ".json":
             return _convert_to_rows(_extract_records(path, parse_json(path.read_bytes(), path)))
-        return _convert_to_rows(_read_json_lines(path))
-    except UnicodeError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Export it again as UTF-8.") from error
+        lines = enumerate(re.split(r"\r\n?|\n", decode_text(path)), 1)
+        return _convert_to_rows(parse_json(line.strip() or "{}", f"{path}, line {number}") for number, line in lines)
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise create_format_error(path, "JSON of an unknown layout") from error
 
 
 def read_labelme(paths: Sequence[Path]) -> list[Row]:
-    """Read the image-level flags of LabelMe's per-image JSON files.
-
-    Args:
-        paths: The JSON files.
-
-    Returns:
-        A header, then one row per file.
-    """
+    """Return a header and a row for each of `paths`, LabelMe's per-image JSON files, with its flags as the label."""
     records = []
     for path in paths:
         try:
@@ -76,15 +62,7 @@ def read_labelme(paths: Sequence[Path]) -> list[Row]:
 
 
 def expand_via_rows(path: Path, rows: list[Row]) -> list[Row]:
-    """Give each file attribute of a VGG Image Annotator (VIA) CSV export a column.
-
-    Args:
-        path: The table's file, for messages.
-        rows: The rows of any table.
-
-    Returns:
-        The expanded rows of a VIA export, or `rows` for another table.
-    """
+    """Return `rows`, with a column for each file attribute if `path` is a VGG Image Annotator (VIA) CSV export."""
     for index, header in enumerate(rows[:10]):
         headings = list(map(normalize_header, header.cells))
         if {"filename", "fileattributes", "regioncount"} <= set(headings):
@@ -113,13 +91,6 @@ def parse_xml(path: Path) -> ElementTree.Element:
         return ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not valid XML ({error}). Export it again.") from error
-
-
-def _read_json_lines(path: Path) -> Iterator[Record]:
-    data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data))
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        yield parse_json(line, f"{path}, line {number}") if line.strip() else {}
 
 
 def _extract_records(path: Path, document: Any) -> list[Record]:
@@ -170,9 +141,7 @@ def _convert_via(path: Path, entries: Iterable[tuple[str, Any]]) -> list[Record]
     records = []
     for name, attributes in entries:
         values = attributes if isinstance(attributes, dict) else {}
-        selected = {
-            key: [*filter(value.get, value)] or None for key, value in values.items() if isinstance(value, dict)
-        }
+        selected = {key: [*filter(each.get, each)] or None for key, each in values.items() if isinstance(each, dict)}
         records.append({"filename": name} | values | selected)
     if not any(len(record) > 1 for record in records):
         raise create_format_error(path, "VIA regions without file attributes")
@@ -205,11 +174,10 @@ def _convert_to_rows(records: Iterable[Record]) -> list[Row]:
     header = list(dict.fromkeys(key for _, record in numbered for key in record))
     # An empty list is an image without labels, unless all are empty.
     filled = {key for _, record in numbered for key, value in record.items() if value != []}
-    data_rows = [
-        Row(number, [_format_cell(record.get(key)) if key in filled else "" for key in header])
-        for number, record in numbered
-    ]
-    return [Row(0, list(map(str, header))), *data_rows]
+    rows = [Row(0, list(map(str, header)))]
+    for number, record in numbered:
+        rows.append(Row(number, [_format_cell(record.get(key)) if key in filled else "" for key in header]))
+    return rows
 
 
 def _format_cell(value: object) -> str:

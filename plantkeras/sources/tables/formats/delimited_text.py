@@ -9,28 +9,29 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 
+from plantkeras.datasets.split_names import parse_split_name
 from plantkeras.errors import InputError
-from plantkeras.sources.tables.formats.text_lists import IMAGE_SUFFIX, is_space_delimited, split_lines
+from plantkeras.sources.tables.cells import IMAGE_SUFFIX
+from plantkeras.utils.text import is_mostly
 
 _HEAD_LENGTH, _HEAD_ROWS = 100_000, 200
+# The path ends at the last image suffix of the line.
+_PATH_FIRST = re.compile(rf'(?>"?(.+{IMAGE_SUFFIX.pattern})"?) +([^\s,;|].*)', re.IGNORECASE)
 
 
 def parse_text(text: str, path: Path, max_cells: int, *, is_plain_text: bool) -> Iterator[list[str]]:
-    """Yield the rows of a text file.
+    """Yield the rows of the `text` of `path`. If it `is_plain_text` by its suffix, spaces may be the separator.
 
-    Args:
-        text: The content of the file.
-        path: The file, for messages.
-        max_cells: The limit, which is checked before parsing: a single longer line would exhaust memory.
-        is_plain_text: Whether the file's suffix promises no separator, so that it may be delimited by spaces.
+    `max_cells` is checked before parsing, since a single longer line would exhaust memory.
     """
     head = text[:_HEAD_LENGTH]
-    separator = max("\t;,|", key=lambda separator: _score_separator(head, separator))
+    scores = {separator: _score_separator(head, separator) for separator in "\t;,|"}
+    separator = max(scores, key=scores.__getitem__)
     if text.count(separator) > max_cells:
         raise InputError(f"{path} is over the limit of {max_cells:,} cells. Shorten it.")
     lines = head.splitlines()[:_HEAD_ROWS]
-    has_separator = 2 * _score_separator(head, separator)[0] >= sum(bool(line.strip()) for line in lines)
-    if is_space_delimited(lines) or (is_plain_text and not has_separator):
+    has_separator = 2 * scores[separator][0] >= sum(bool(line.strip()) for line in lines)
+    if _is_space_delimited(lines) or (is_plain_text and not has_separator):
         yield from split_lines(text.splitlines())
         return
     if (quoted := _quote_ditto_marks(text, separator)) != text:
@@ -40,6 +41,41 @@ def parse_text(text: str, path: Path, max_cells: int, *, is_plain_text: bool) ->
         width = max((len(cells) for cells, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)), default=0)
         text = max(text, quoted, key=lambda candidate: _score_parse(candidate, separator, path, width))
     yield from _parse_records(text, separator, path)
+
+
+def split_lines(lines: list[str]) -> list[list[str]]:
+    """Split each of the `lines` of a `path label` list, in which both may contain spaces. A lone path is one cell."""
+    lines = [line.strip() for line in lines]
+    filled = list(filter(None, lines))
+    if not _is_space_delimited(lines):
+        if not filled or not is_mostly(bool(IMAGE_SUFFIX.search(line)) for line in filled):
+            return [line.rsplit(maxsplit=1) for line in lines]  # Paths without a suffix.
+        is_label_first = all(" " in line for line in filled)
+        return [line.split(maxsplit=1) if is_label_first else [line] for line in lines]
+
+    matches = [_PATH_FIRST.fullmatch(line) for line in lines]
+    values = [match[2].split() for match in matches if match]
+    header = filled[0].split() if not IMAGE_SUFFIX.search(filled[0]) else []
+    widths = set(map(len, values))
+    value_count = 1
+    if widths == {len(header) - 1} or (len(widths) == 1 and all("".join(row).isdecimal() for row in values)):
+        value_count = len(values[0])
+    elif all(len(row) > 1 and parse_split_name(row[-1]) for row in values):
+        value_count = 2
+
+    def split_line(line: str, match: re.Match[str] | None) -> list[str]:
+        if match:
+            return [match[1], *(cell.strip('"') for cell in match[2].rsplit(maxsplit=value_count - 1))]
+        is_header = line == filled[0] and len(header) == value_count + 1
+        return header if is_header else [line]
+
+    return list(map(split_line, lines, matches, strict=True))
+
+
+def _is_space_delimited(lines: list[str]) -> bool:
+    """Return whether most of the first `lines` are an image file name, spaces and more text."""
+    sample = [line.strip() for line in lines[:_HEAD_ROWS] if line.strip()]
+    return 2 * sum(bool(_PATH_FIRST.fullmatch(line)) for line in sample) > len(sample)
 
 
 def _score_separator(text: str, separator: str) -> tuple[int, int]:

@@ -6,8 +6,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from plantkeras.datasets.split_names import parse_split_token
+from plantkeras.sources.tables.cells import IMAGE_SUFFIX
+from plantkeras.sources.tables.formats.delimited_text import split_lines
 from plantkeras.sources.tables.formats.rows import TABLE_SUFFIXES
-from plantkeras.sources.tables.formats.text_lists import IMAGE_SUFFIX, split_lines
 from plantkeras.utils.text import is_mostly
 
 _HEAD_BYTES = 64_000
@@ -53,14 +54,7 @@ _SIGNATURES: dict[str, dict[LabelFormat, tuple[str, ...]]] = {
 
 
 def identify_format(path: Path) -> LabelFormat | None:
-    """Identify a label file.
-
-    Args:
-        path: Any file.
-
-    Returns:
-        Its format, or None if it does not appear to label or list images.
-    """
+    """Return the format of the file at `path`, or None if it does not appear to label or list images."""
     suffix = path.suffix.lower().replace(".yml", ".yaml")
     if suffix in TABLE_SUFFIXES:
         return LabelFormat.TABLE
@@ -72,11 +66,9 @@ def identify_format(path: Path) -> LabelFormat | None:
     if suffix in _TEXT_SUFFIXES:
         return _identify_text(path, head)
     # A COCO file may list many images before its annotations and categories.
-    text = (
-        head + read_head(path, offset=max(0, path.stat().st_size - _HEAD_BYTES)) if head and suffix == ".json" else head
-    )
+    tail = read_head(path, offset=max(0, path.stat().st_size - _HEAD_BYTES)) if head and suffix == ".json" else ""
     for label_format, patterns in _SIGNATURES.get(suffix, {}).items():
-        if all(re.search(pattern, text) for pattern in patterns):
+        if all(re.search(pattern, head + tail) for pattern in patterns):
             return label_format
     # A sidecar with camera metadata names one image, and a label file names several.
     is_sidecar = bool(IMAGE_SUFFIX.search(path.name))

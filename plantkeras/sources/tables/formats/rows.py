@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from plantkeras.datasets.manifest import has_review_columns, has_sample_columns
-from plantkeras.errors import InputError
+from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.sources.tables.formats.delimited_text import parse_text
 from plantkeras.sources.tables.formats.workbooks import read_workbook
 from plantkeras.utils.text import make_match_key, normalize_header, quote_names
@@ -31,6 +31,15 @@ class Row(NamedTuple):
         """Return the text in `column`, or "" if it is None or beyond the end of the row."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
+    @property
+    def filled_count(self) -> int:
+        """The number of cells that are not blank."""
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+type Sheets = dict[str, list[Row]]
+"""The rows of a file by worksheet title. A text file has the single title "" (empty)."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -40,31 +49,61 @@ class Table:
     header: list[str]
     rows: list[Row]
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The normalized heading of each column."""
+        return list(map(normalize_header, self.header))
+
     @property
     def is_run_split(self) -> bool:
         """Whether the table has the columns of a run's split.csv."""
         return has_sample_columns(self.header)
 
-    @property
+    @cached_property
     def has_canonical_cells(self) -> bool:
         """Whether a run or `review` wrote the table: its cells are escaped, and `excluded` and `task` apply."""
         return self.is_run_split or has_review_columns(self.header)
 
+    def get_cells(self, column: int) -> list[str]:
+        return [row.get_cell(column) for row in self.rows]
+
     def get_values(self, column: int) -> set[str]:
         """Return the distinct match keys of the cells in `column`."""
-        return {make_match_key(row.get_cell(column)) for row in self.rows}
+        return set(map(make_match_key, set(self.get_cells(column))))
 
     def match_columns(self, headings: Collection[str]) -> list[int]:
         """Return the indices of the columns whose normalized heading is in `headings`, in table order."""
-        return [column for column, name in enumerate(self.header) if normalize_header(name) in headings]
+        return [column for column, key in enumerate(self.keys) if key in headings]
 
     def rank_columns(self, headings: Sequence[str]) -> list[int]:
         """Return the indices of the columns whose normalized heading is in `headings`, in the order of `headings`."""
         return [column for name in headings for column in self.match_columns({name})]
 
+    def get_column(self, name: str) -> int:
+        """Return the index of the column `name`. Raise `InputError` unless there is exactly one."""
+        exact = [column for column, other in enumerate(self.header) if other == name]
+        if not (columns := exact or self.match_columns({normalize_header(name)})):
+            raise InputError(f"{self.name}: {make_unknown_name_error('column', name, self.header)}")
+        if len(columns) > 1:
+            raise InputError(f'{self.name} has several columns named "{name}". Rename all but one.')
+        return columns[0]
+
+    def get_columns(self, names: str) -> list[int]:
+        """Return the indices for `names`: one heading, or several with commas between them."""
+        return list(map(self.get_column, [names] if normalize_header(names) in self.keys else names.split(",")))
+
     def quote_columns(self, columns: Sequence[int]) -> str:
         """Format the headings of `columns` for a message."""
         return quote_names((self.header[column] for column in columns), 12)
+
+
+@dataclass(frozen=True)
+class ImageTable(Table):
+    """A table in which each row names at most one image. Rows that come from one row of the file share its number."""
+
+    path_column: int
+    metadata_columns: frozenset[int] = frozenset()
+    """The columns that describe how a reshaped row was recorded, which hold no labels."""
 
 
 def require_row_width(table: Table, row: Row) -> None:
@@ -82,15 +121,10 @@ def require_table_size(path: Path) -> None:
         raise InputError(f"{path} is over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Use part of it.")
 
 
-def read_sheets(path: Path, sheet: str | None = None) -> dict[str, list[Row]]:
-    """Read a table file. Each cell is the text that a spreadsheet shows, and a ditto mark is the cell above it.
+def read_sheets(path: Path, sheet: str | None = None) -> Sheets:
+    """Return the non-blank rows of a text file, or of the worksheet `sheet`, or else of all visible worksheets.
 
-    Args:
-        path: A delimited text file or a workbook.
-        sheet: The title of the worksheet to read. None reads all visible worksheets.
-
-    Returns:
-        The non-blank rows by worksheet title. A text file has the single title "" (empty).
+    Each cell is the text that a spreadsheet shows, and a ditto mark is the cell above it.
     """
     require_table_size(path)
     if (suffix := path.suffix.lower()) in WORKBOOK_SUFFIXES:
@@ -114,11 +148,7 @@ def _collect_rows(path: Path, rows: Iterable[list[str]]) -> list[Row]:
 
 
 def decode_text(path: Path) -> str:
-    """Return the text of the file at `path`, in its detected encoding.
-
-    Raises:
-        InputError: If the file is binary, or has a byte that is invalid in that encoding.
-    """
+    """Return the text of `path` in its detected encoding. Raise `InputError` for an invalid byte or a binary file."""
     import chardet
 
     data = path.read_bytes()

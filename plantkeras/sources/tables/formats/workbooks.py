@@ -5,68 +5,51 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import iterparse
+from zipfile import ZipFile
 
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.sources.directories.zip_archive import open_zip
 from plantkeras.utils.text import format_count, make_match_key, quote_names
 from plantkeras.utils.workbook_io import MAX_SHEET_COLUMNS, read_typed_cell
 
-_CHUNK_BYTES = 2**22
-_MAX_ROW_BYTES = 2**26
 _MAX_LISTED_CELLS = 30
-_PREFIX = rb"(?:\w+:)?"
-_CELL_START = re.compile(rb"<%bc[\s/>]" % _PREFIX)
-_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_FORMULA_END = re.compile(rb"<(?:/%bf>|%bf\s[^<>]*/>)\s*<(?:%bv>([^<]*)<|%bv\s*/>|/%bc>)" % ((_PREFIX,) * 5))
-_NON_FINITE_VALUE = re.compile(rb"v>[+-]?(?i:nan|inf|infinity)<")
-_CELL_TAG = re.compile(rb'(?s).*<%bc[\s>](?:[^<>]*?\br="(?P<name>\w+)")?' % _PREFIX)
+_NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_ROW, _CELL, _VALUE, _FORMULA, _MERGE = (_NAMESPACE + tag for tag in ("row", "c", "v", "f", "mergeCell"))
 
 
-@dataclass
-class _SheetScan:
+class _SheetScan(NamedTuple):
     """What openpyxl's read-only mode omits or fails on, from the XML of one worksheet. Cells are named as in `B2`."""
 
-    cell_count: int = 0
-    merged_ranges: list[bytes] = field(default_factory=list)
-    non_finite_cells: list[str] = field(default_factory=list)
-    uncalculated_cells: list[str] = field(default_factory=list)
-    zero_formula_cells: list[str] = field(default_factory=list)
-    has_nonzero_formula: bool = False
+    merged_ranges: list[str]
+    non_finite_cells: list[str]
+    formulas: list[tuple[str, str]]
+    """The name and the saved value of each cell with a formula."""
 
 
 def read_workbook[T](
     path: Path, sheet: str | None, max_cells: int, collect_rows: Callable[[Iterator[list[str]]], T]
 ) -> dict[str, T]:
-    """Read the workbook at `path`.
+    """Return `collect_rows(rows)` by title, for the worksheet `sheet` of `path`, or else for all visible ones.
 
-    Args:
-        path: An xlsx or xlsm file.
-        sheet: The title of the worksheet to read. None reads all visible worksheets.
-        max_cells: The limit for each worksheet, which is checked before any is parsed.
-        collect_rows: Consumes the rows of one worksheet.
-
-    Returns:
-        The result of `collect_rows` by worksheet title.
+    `max_cells` is the limit for each worksheet, which is checked before any is loaded.
     """
     import openpyxl
 
     # openpyxl warns of each style and extension that it does not keep.
     with open_zip(path) as archive, warnings.catch_warnings(action="ignore"):
-        scans, is_recalculated = defaultdict[str, _SheetScan](_SheetScan), False
-        for name in archive.namelist():
-            if re.search(r"sheet[^/]*\.xml$|worksheets/[^/]+$", name):
-                with archive.open(name) as file:
-                    scans[name] = _scan_sheet(file, path, max_cells)
-            elif name.endswith("workbook.xml"):
-                is_recalculated = b'fullCalcOnLoad="1"' in archive.read(name)
         try:
+            members = archive.namelist()
+            sheet_members = (name for name in members if re.search(r"sheet[^/]*\.xml$|worksheets/[^/]+$", name))
+            scans = {name: _scan_sheet(archive, name, max_cells) for name in sheet_members}
+            settings = (archive.read(name) for name in members if name.endswith("workbook.xml"))
+            is_recalculated = any(b'fullCalcOnLoad="1"' in xml for xml in settings)
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
                 results = {}
                 for each in _select_sheets(workbook, sheet):
-                    scan = scans[each._worksheet_path]
+                    scan = scans.get(each._worksheet_path, _SheetScan([], [], []))
                     _require_cell_values(scan, f'{path.name}, sheet "{each.title}"', is_recalculated)
                     results[each.title] = collect_rows(_iterate_rows(each, scan.merged_ranges))
                 return results
@@ -84,48 +67,28 @@ def _select_sheets(workbook: Any, title: str | None) -> list[Any]:
     raise make_unknown_name_error("sheet", title, workbook.sheetnames)
 
 
-def _read_row_blocks(file: IO[bytes], path: Path) -> Iterator[bytes]:
-    """Yield the worksheet XML in `file`, in blocks of whole rows. openpyxl would hold a row of any length in memory."""
-    pending = b""
-    while chunk := file.read(_CHUNK_BYTES):
-        pending += chunk
-        last_row_start = max(0, pending.rfind(b"<row "), pending.rfind(b"row>"), pending.rfind(b":row "))
-        yield pending[:last_row_start]
-        pending = pending[last_row_start:]
-        if len(pending) > _MAX_ROW_BYTES or len(_CELL_START.findall(pending)) > MAX_SHEET_COLUMNS:
-            raise InputError(
-                f"{path} has a row over the limit of {MAX_SHEET_COLUMNS:,} cells or {_MAX_ROW_BYTES // 2**20} MiB. "
-                "Write one row for each image."
-            )
-    yield pending
-
-
-def _scan_sheet(file: IO[bytes], path: Path, max_cells: int) -> _SheetScan:
-    scan = _SheetScan()
-    for xml in _read_row_blocks(file, path):
-        scan.merged_ranges += _MERGED_RANGE.findall(xml)
-        scan.cell_count += len(_CELL_START.findall(xml))
-        if scan.cell_count > max_cells:
-            raise InputError(f"{path} has a sheet over the limit of {max_cells:,} cells. Shorten it.")
-        for match in _NON_FINITE_VALUE.finditer(xml):
-            name, is_number = _locate_cell(xml, match.start())
-            scan.non_finite_cells += [name] * is_number
-        for match in _FORMULA_END.finditer(xml):
-            if not match[1]:  # A calculated empty string has the type "str".
-                name, is_number = _locate_cell(xml, match.start())
-                scan.uncalculated_cells += [name] * is_number
-            elif match[1] != b"0":
-                scan.has_nonzero_formula = True
-            elif not scan.has_nonzero_formula:
-                scan.zero_formula_cells.append(_locate_cell(xml, match.start())[0])
+def _scan_sheet(archive: ZipFile, member: str, max_cells: int) -> _SheetScan:
+    """Scan the worksheet `member`, and enforce the size limits. openpyxl would hold a row of any length in memory."""
+    scan, cell_count, row_start = _SheetScan([], [], []), 0, 0
+    with archive.open(member) as file:
+        for _, element in iterparse(file):
+            if element.tag == _CELL:
+                cell_count += 1
+                if cell_count > max_cells or cell_count - row_start > MAX_SHEET_COLUMNS:
+                    part, limit = ("sheet", max_cells) if cell_count > max_cells else ("row", MAX_SHEET_COLUMNS)
+                    raise InputError(f"{archive.filename} has a {part} over the limit of {limit:,} cells. Shorten it.")
+                name, value = element.get("r", "?"), element.findtext(_VALUE, "")
+                is_number = element.get("t", "n") == "n"  # A calculated empty string has the type "str".
+                if is_number and value.lstrip("+-").lower() in ("nan", "inf", "infinity"):
+                    scan.non_finite_cells.append(name)
+                if (value or is_number) and element.find(_FORMULA) is not None:
+                    scan.formulas.append((name, value))
+            elif element.tag == _ROW:
+                row_start = cell_count
+                element.clear()
+            elif element.tag == _MERGE:
+                scan.merged_ranges.append(element.attrib["ref"])
     return scan
-
-
-def _locate_cell(xml: bytes, offset: int) -> tuple[str, bool]:
-    """Return the name of the cell at `offset` in `xml`, and whether its type is the default one, a number."""
-    tag = _CELL_TAG.match(xml, 0, offset)
-    attributes = xml[xml.rfind(b"<", 0, tag.end()) : offset].partition(b">")[0] if tag else b""
-    return tag["name"].decode() if tag and tag["name"] else "?", not re.search(rb'\bt="(?!n")', attributes)
 
 
 def _require_cell_values(scan: _SheetScan, sheet_name: str, is_recalculated: bool) -> None:
@@ -136,8 +99,8 @@ def _require_cell_values(scan: _SheetScan, sheet_name: str, is_recalculated: boo
             f"{quote_names(cells, _MAX_LISTED_CELLS)}. Write empty cells in their place, or export the table as CSV."
         )
     # XlsxWriter saves 0 for every formula, and openpyxl saves no value.
-    has_placeholders = is_recalculated and not scan.has_nonzero_formula
-    if cells := scan.uncalculated_cells + (scan.zero_formula_cells if has_placeholders else []):
+    has_placeholders = is_recalculated and all(value in ("", "0") for _, value in scan.formulas)
+    if cells := [name for name, value in scan.formulas if has_placeholders or not value]:
         raise InputError(
             f"{sheet_name} has {format_count(len(cells), 'formula')} with no calculated value: "
             f"{quote_names(cells, _MAX_LISTED_CELLS)}. Open it in a spreadsheet program, recalculate it and save it. "
@@ -145,13 +108,12 @@ def _require_cell_values(scan: _SheetScan, sheet_name: str, is_recalculated: boo
         )
 
 
-def _iterate_rows(sheet: Any, merged_ranges: list[bytes]) -> Iterator[list[str]]:
+def _iterate_rows(sheet: Any, merged_ranges: list[str]) -> Iterator[list[str]]:
     """Yield the rows of `sheet`, repeating a vertically merged cell, such as a plant id, in each of its rows."""
     from openpyxl.utils import range_boundaries
 
     merges = defaultdict(list)
-    for reference in merged_ranges:
-        column, top, _, bottom = range_boundaries(reference.decode())
+    for column, top, _, bottom in map(range_boundaries, merged_ranges):
         merges[top].append((column - 1, bottom))
     carried: dict[int, tuple[str, int]] = {}
     sheet.reset_dimensions()  # Some programs write incorrect dimensions, which would truncate the sheet.
