@@ -6,12 +6,14 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from plantkeras.datasets.manifest import Manifest, strip_source_prefix
+from plantkeras.datasets.manifest import Manifest, Sample, replace_labels, strip_source_prefix
 from plantkeras.deduplication.box_scan import scan_samples
 from plantkeras.deduplication.grouping import group_related_samples
 from plantkeras.deduplication.scan import FingerprintIndex
 from plantkeras.errors import InputError
 from plantkeras.images.discovery import filter_image_files, is_ignored_file, make_absolute
+from plantkeras.sources.boxes.geometry import attach_boxes
+from plantkeras.sources.boxes.table_columns import read_boxes
 from plantkeras.sources.directories.class_directories import apply_directory_splits
 from plantkeras.sources.directories.group_directories import group_by_parent
 from plantkeras.sources.directories.reader import describe_unlisted
@@ -25,6 +27,11 @@ from plantkeras.sources.options import SourceOptions
 from plantkeras.sources.plantvillage import leaf_map
 from plantkeras.sources.repeated_rows import merge_repeated_rows
 from plantkeras.sources.split_inference import infer_splits, require_single_fold
+from plantkeras.sources.tables.formats.rows import ImageTable
+from plantkeras.sources.tables.review_columns import MULTILABEL_TASK, SEVERITY_TASK
+from plantkeras.sources.tables.row_images import RowImage
+from plantkeras.sources.tables.row_labels import read_grade, read_labels
+from plantkeras.sources.tables.schema_inference import Columns
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.text import format_count, make_unique_suffixes
 
@@ -107,6 +114,32 @@ def build_manifest(sources: Sources, options: SourceOptions = _DEFAULT_OPTIONS, 
         manifest = attach_label_masks(manifest, options, [make_absolute(path) for path in paths if path.is_dir()])
     manifest = leaf_map.assign_leaf_groups(manifest, [make_absolute(path) for path in paths if path.exists()])
     return leaf_map.attach_masks(manifest) if segmented else manifest
+
+
+def read_row_samples(
+    path: Path, options: SourceOptions, table: ImageTable, columns: Columns, images: list[RowImage]
+) -> tuple[list[Sample], str]:
+    """Return a sample for each row of the parsed `table`, with the label that `build_manifest` gives it, and the task.
+
+    Unlike there, all labels or all grades may be missing. The task is a value of the column `task` of a review table.
+    """
+    has_only_grades = columns.labels == [columns.severity]
+    grades = [read_grade(row, columns.severity, options.rename_grade) for row in table.rows]
+    samples = [Sample(path=each.path, label="", severity=grade) for each, grade in zip(images, grades, strict=True)]
+    if has_only_grades and any(grades):
+        samples = read_sources([path], options, segmented=False)[0][0].manifest.samples
+    elif not has_only_grades and any(read_labels(row, table, columns.labels) is not None for row in table.rows):
+        options = options if any(grades) else replace(options, severity_column=None)
+        contents, options = read_sources([path], options, segmented=False)
+        manifest, join_labels = interpret_labels(contents, options, has_only_grades=False)
+        samples = manifest.samples
+        if join_labels:
+            merged = {(each.path, each.box): each for each in merge_repeated_rows(manifest, join_labels=True).samples}
+            samples = [s if s.excluded else replace_labels(s, merged[s.path, s.box].class_names) for s in samples]
+    if columns.box:  # The reader attaches none to an unlabeled row.
+        boxed, _ = attach_boxes([replace(each, excluded="") for each in samples], read_boxes(table, columns.box))
+        samples = [replace(sample, box=other.box) for sample, other in zip(samples, boxed, strict=True)]
+    return samples, SEVERITY_TASK if has_only_grades else MULTILABEL_TASK if options.is_multilabel else ""
 
 
 def _name_sources(paths: list[Path], splits: list[str]) -> list[str]:

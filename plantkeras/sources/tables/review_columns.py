@@ -20,17 +20,23 @@ _PROBABILITY_HEADING = re.compile(r"p\((?P<is_grade>severity=)?(?P<name>.+)\)", 
 
 
 def is_multilabel(records: list[Record]) -> bool:
-    """Return whether `records` have several labels for each image."""
-    return any(record.get("task") == MULTILABEL_TASK for record in records)
+    return read_task(records) == MULTILABEL_TASK if records else False
 
 
 def has_only_grades(records: list[Record]) -> bool:
-    """Return whether the label of each of `records` is its grade."""
+    return read_task(records) == SEVERITY_TASK
+
+
+def read_task(records: list[Record]) -> str:
+    """Return the task of `records`, as a value of the column `task`. A run does not state `SEVERITY_TASK`."""
+    tasks = {record.get("task") for record in records}
+    if MULTILABEL_TASK in tasks:
+        return MULTILABEL_TASK
     if "original_severity" not in records[0]:
-        return False
+        return ""
     pairs = {(record["original_label"], record["original_severity"]) for record in records} - {("", "")}
-    has_task = any(record.get("task") == SEVERITY_TASK for record in records)
-    return has_task or (bool(pairs) and all(label == severity for label, severity in pairs))
+    has_only_grades = bool(pairs) and all(label == severity for label, severity in pairs)
+    return SEVERITY_TASK if has_only_grades or SEVERITY_TASK in tasks else ""
 
 
 def format_probability_heading(name: str, *, is_grade: bool) -> str:
