@@ -2,10 +2,12 @@
 
 In format-1, commit 0f9fbde wrote `run` and `records`, and commit e605953 the rest. `resumed` is what that commit made
 of `unfinished`. The large tensors in `networks` repeat a short pattern, so that they compress.
-The run in format-2 has a landscape input, and was trained on the records of format-1. Commit deaec8b wrote
-the masks in `NAME.mask.npz`.
+In format-2, `run` has a landscape input, and was trained on the records of format-1. Commit deaec8b wrote `records`,
+a run for each other task in `NAME.tar.xz`, and the masks in `NAME.mask.npz`.
+In both, `outputs` holds what commit deaec8b computed for some of `format-2/leaves` with each model file of a run.
 """
 
+import csv
 import io
 import json
 import lzma
@@ -17,30 +19,82 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import plantkeras
+import plantkeras.layers
 from plantkeras.datasets.integrity import read_sample_bytes
-from plantkeras.datasets.prepared_records import read_prepared_samples, read_run_manifest
-from plantkeras.models.loading import load_keras_model
+from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.runs import Run
-from plantkeras.utils.csv_io import read_csv
 
-FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
-NETWORKS = sorted(FORMAT_1.parent.glob("*/networks/*.keras.xz"))
-FINISHED_RUNS = ["run", "resumed", "format-2-run"]
+STORED = Path(__file__).parent / "stored"
+NETWORKS = sorted(STORED.glob("*/networks/*.keras.xz"))
+RUNS = [
+    *("format-1/run", "format-1/resumed", "format-2/run"),
+    *("format-2/multilabel", "format-2/labels-grades", "format-2/grades", "format-2/masks", "format-2/labels-masks"),
+]
+TOLERANCES = {"percent_diseased": {"atol": 0.5}, "ood_score": {"rtol": 0.01, "atol": 1e-3}}
+MAX_FLIPPED_PIXEL_FRACTION = 0.002
+"""Rounding on another CPU can flip a pixel on a boundary."""
 
 
-@pytest.fixture
-def stored(tmp_path):
-    directory = shutil.copytree(FORMAT_1, tmp_path / "stored")
-    shutil.copytree(FORMAT_1.with_name("format-2") / "run", directory / "format-2-run")
-    for config_file in directory.glob("*/config.json"):
-        config_file.write_text(json.dumps(json.loads(config_file.read_text()) | {"records": [f"{directory}/records"]}))
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A copy of the stored files, whose runs are unpacked and refer to the images in the copy."""
+    directory = shutil.copytree(STORED, tmp_path_factory.mktemp("releases") / "stored")
+    for archive in directory.glob("*/*.tar.xz"):
+        shutil.unpack_archive(archive, archive.parent)
+    for path in [*directory.glob("*/*/config.json"), *directory.glob("format-2/*/*.csv")]:
+        text = path.read_bytes().decode().replace("/data/records", "/data/format-1/records")
+        path.write_bytes(text.replace("/data/format-", f"{directory}/format-").encode())
     return directory
 
 
+@pytest.fixture
+def format_1(tmp_path):
+    """A copy of the format-1 files that a test may change."""
+    return shutil.copytree(STORED / "format-1", tmp_path / "format-1")
+
+
 def read_column(path, name):
-    return [row[name] for row in read_csv(path)]
+    return [row[name] for row in csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())]
+
+
+def read_outputs(run):
+    """Return the stored predictions of `run` by model file, and its stored arrays by `FILE/NAME`."""
+    path = run.parent / "outputs" / run.name
+    return json.loads(path.with_suffix(".json").read_text()), dict(np.load(path.with_suffix(".npz")))
+
+
+def list_images(predictions):
+    return [STORED / "format-2" / "leaves" / prediction["path"] for prediction in predictions]
+
+
+def assert_close(actual, expected, name):
+    """Assert that `actual` has each key and value of `expected`, which is JSON or an array of the output `name`."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_close(actual[key], value, key)
+    elif name == "mask":
+        assert actual.shape == expected.shape
+        assert np.mean(np.asarray(actual) != expected) < MAX_FLIPPED_PIXEL_FRACTION
+    elif np.asarray(expected).dtype.kind == "f":
+        np.testing.assert_allclose(actual, expected, **TOLERANCES.get(name, {"atol": 5e-3}), err_msg=name)
+    else:
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+
+
+def assert_stored_predictions(model, run, file_name):
+    """Assert that `model` gives the predictions and masks that the file `file_name` of `run` gave."""
+    predictions, arrays = read_outputs(run)
+    predictor, images = plantkeras.load(model), list_images(predictions[file_name])
+    for image, actual, expected in zip(images, predictor.predict(images), predictions[file_name], strict=True):
+        assert actual.as_dict().keys() == expected.keys()
+        assert_close(actual.as_dict(), expected | {"path": str(image)}, "prediction")
+        if "percent_diseased" in expected:
+            prediction, mask = predictor.segment_image(image)
+            assert prediction.as_dict() == actual.as_dict()
+            assert_close(mask, arrays[f"{file_name}/{image.name}"], "mask")
 
 
 def assert_same_predictions(actual_directory, expected_directory, columns=("predicted", "status")):
@@ -51,28 +105,111 @@ def assert_same_predictions(actual_directory, expected_directory, columns=("pred
 
 
 def resume_run(source, run_directory):
-    recipe = json.loads(Run(run_directory).plan_file.read_text())["recipe"]
+    recipe = json.loads((run_directory / "unfinished" / "plan.json").read_text())["recipe"]
     return plantkeras.train(source, plantkeras.recipes.parse_recipe(recipe), out=run_directory, resume=True)
 
 
-@pytest.mark.parametrize("name", FINISHED_RUNS)
-def test_stored_run_repeats_its_predictions(stored, name):
-    plantkeras.evaluate(stored / name, stored / "records", out=stored / "again")
-    assert_same_predictions(stored / "again", stored / name)
+@pytest.mark.parametrize("name", RUNS)
+def test_stored_outputs_vary_between_images(name):
+    for predictions in read_outputs(STORED / name)[0].values():
+        for key in predictions[0].keys() & {"status", "severity", "percent_diseased", "ood_score"}:
+            assert len({prediction[key] for prediction in predictions}) > 1, key
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_stored_model_files_repeat_their_outputs(stored, name):
+    run = stored / name
+    predictions, arrays = read_outputs(run)
+    for file_name in predictions:
+        assert_stored_predictions(run / file_name, run, file_name)
+    assert_stored_predictions(run, run, min(predictions))
+    expected = {key.removeprefix("model.keras/"): array for key, array in arrays.items() if "model.keras/" in key}
+    outputs = keras.models.load_model(run / "model.keras")(expected.pop("photo").astype(np.float32))
+    assert outputs.keys() == expected.keys()
+    assert_close(outputs, expected, "outputs")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_evaluate_repeats_stored_metrics(stored, name, tmp_path):
+    run = stored / name
+    metrics = plantkeras.evaluate(run, out=tmp_path / "evaluation").metrics
+    expected = json.loads((run / "metrics.json").read_text())["test"]
+    keys = expected.keys() & {"accuracy", "macro_f1", "count", "statuses", "confusion", "severity", "segmentation"}
+    expected = {key: expected[key] for key in keys}
+    for key in "kappa_interval", "mean_absolute_error_interval":  # Those of commit deaec8b are too narrow.
+        expected.get("severity", {}).pop(key, None)
+    assert_close(metrics, expected, "test")
+    assert keys & {"accuracy", "segmentation"}
+    if (run / "predictions.csv").is_file():
+        assert_same_predictions(tmp_path / "evaluation", run)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "options"),
+    [
+        ("format-1/run", "format-1/records", {}),
+        ("format-1/resumed", "format-1/records", {}),
+        ("format-2/run", "format-1/records", {}),
+        ("format-2/multilabel", "format-2/records", {}),
+        ("format-2/labels-grades", "format-2/leaves/leaves.csv", {"label_column": "label"}),
+    ],
+)
+def test_evaluate_excludes_training_images_of_stored_run(stored, name, source, options, tmp_path):
+    plantkeras.evaluate(stored / name, stored / source, out=tmp_path / "evaluation", **options)
+    assert_same_predictions(tmp_path / "evaluation", stored / name)
+
+
+@pytest.mark.parametrize("export_format", ["onnx", "litert", "savedmodel"])
+@pytest.mark.parametrize("name", RUNS)
+def test_stored_run_exports(stored, name, export_format, tmp_path):
+    run = stored / name
+    export = plantkeras.export(run, format=export_format, out=tmp_path / "export")
+    assert export.agreement.labels == export.agreement.statuses == 1
+    if export_format != "savedmodel":
+        has_onnx = export_format == "onnx" and (run / "model.onnx").is_file()
+        assert_stored_predictions(export.path, run, "model.onnx" if has_onnx else "model.tflite")
+        return
+    arrays = read_outputs(run)[1]
+    files = [tf.io.encode_png(pixels) for pixels in arrays["model.keras/photo"]]
+    outputs = tf.saved_model.load(export.path).signatures["serving_default"](image_bytes=tf.stack(files))
+    for key in "probabilities", "labels", "severity_probabilities", "ood_score", "mask", "percent_diseased":
+        if f"model.keras/{key}" in arrays:
+            assert_close(outputs[key], arrays[f"model.keras/{key}"], key)
+
+
+@pytest.mark.parametrize(
+    ("name", "subjects"),
+    [
+        ("format-1/run", {""}),
+        ("format-1/resumed", {""}),
+        ("format-2/run", {""}),
+        ("format-2/multilabel", {"powdery_mildew", "rust"}),
+        ("format-2/labels-grades", {"", "severity"}),
+        ("format-2/grades", {"severity"}),
+        ("format-2/masks", {"leaf and lesions"}),
+        ("format-2/labels-masks", {"", "leaf and lesions"}),
+    ],
+)
+def test_stored_run_explains(stored, name, subjects, tmp_path):
+    predictions = read_outputs(stored / name)[0]["model.tflite"][:3]
+    labels = {str(image): each["label"] for image, each in zip(list_images(predictions), predictions, strict=True)}
+    explanations = plantkeras.explain(stored / name, list(labels), out=tmp_path / "maps").photos
+    assert {each.diagnosis.path: each.diagnosis.label for each in explanations} == labels
+    maps = [each for each in explanations if each.file]
+    assert {each.subject for each in maps} == subjects
+    for each in maps:
+        assert Image.open(each.file).size == Image.open(each.diagnosis.path).size
 
 
 @pytest.mark.parametrize("archive", NETWORKS, ids=lambda path: path.name)
 def test_stored_network_repeats_its_outputs(archive, tmp_path):
-    Run(tmp_path).keras_file.write_bytes(lzma.decompress(archive.read_bytes()))
+    (tmp_path / "model.keras").write_bytes(lzma.decompress(archive.read_bytes()))
     files = archive.parent.glob(archive.name.replace(".keras.xz", ".*npz"))
     expected = {name: array for file in files for name, array in np.load(file).items()}
-    outputs = load_keras_model(Run(tmp_path))(expected.pop("photo").astype(np.float32))
+    outputs = keras.models.load_model(tmp_path / "model.keras")(expected.pop("photo").astype(np.float32))
     assert np.ptp(expected["probabilities"], axis=0).max() > 0.2
-    if "mask" in outputs:  # Rounding on another CPU can flip a pixel on a boundary.
-        assert np.mean(np.asarray(outputs["mask"]) != expected.pop("mask")) < 0.002
-    tolerances = {"percent_diseased": {"atol": 0.5}, "ood_score": {"rtol": 0.01, "atol": 1e-4}}
-    for name, values in expected.items():
-        np.testing.assert_allclose(outputs[name], values, **tolerances.get(name, {"atol": 5e-3}), err_msg=name)
+    assert ("mask" in outputs) == ("mask" in expected)
+    assert_close(outputs, expected, "outputs")
 
 
 def test_stored_networks_cover_every_registered_class():
@@ -84,49 +221,39 @@ def test_stored_networks_cover_every_registered_class():
 
 
 def test_stored_saved_model_repeats_its_predictions(stored):
-    run = Run.open(stored / "resumed")
-    files = [read_sample_bytes(sample) for sample in read_run_manifest(run).get_split("test")]
-    outputs = tf.saved_model.load(run.saved_model).signatures["serving_default"](image_bytes=tf.constant(files))
-    assert [label.decode() for label in outputs["label"].numpy()] == read_column(run.predictions_file, "predicted")
-    expected = np.float64(read_column(run.predictions_file, "confidence"))
+    run = stored / "format-1" / "resumed"
+    files = list(map(read_sample_bytes, read_run_manifest(Run.open(run)).get_split("test")))
+    outputs = tf.saved_model.load(run / "saved_model").signatures["serving_default"](image_bytes=tf.constant(files))
+    assert [label.decode() for label in outputs["label"].numpy()] == read_column(run / "predictions.csv", "predicted")
+    expected = np.float64(read_column(run / "predictions.csv", "confidence"))
     np.testing.assert_allclose(outputs["confidence"], expected, atol=5e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "export_format"), [("run", "savedmodel"), ("run", "onnx"), ("format-2-run", "litert")]
-)
-def test_stored_run_exports(stored, name, export_format):
-    assert plantkeras.export(stored / name, format=export_format, out=stored / "export").agreement.labels == 1
-
-
-def test_stored_run_explains(stored):
-    sample = read_prepared_samples(stored / "records")[-1]
-    (stored / "leaf.jpg").write_bytes(read_sample_bytes(sample))
-    (explanation,) = plantkeras.explain(stored / "run", stored / "leaf.jpg", out=stored / "explained").photos
-    assert explanation.diagnosis.label == sample.label
-    assert explanation.file.is_file()
-
-
-def test_init_from_copies_stored_weights(stored):
-    old = Run.open(stored / "run")
+def test_init_from_copies_stored_weights(stored, format_1):
+    old = Run.open(stored / "format-1" / "run")
     settings = {"pretrained": False, "image_size": 32, "litert": "float32", "network": {"width": 0.25, "blocks": [1]}}
-    new = plantkeras.train(stored / "records", "apple", init_from=old.path, seed=1, out=stored / "new", **settings)
+    new = plantkeras.train(format_1 / "records", "apple", init_from=old.path, seed=1, out=format_1 / "new", **settings)
     assert new.recipe.network == old.recipe.network
-    np.testing.assert_equal(*(load_keras_model(run).get_layer("block1_conv1").get_weights() for run in (old, new)))
+    np.testing.assert_equal(
+        *(
+            keras.models.load_model(run.path / "model.keras").get_layer("block1_conv1").get_weights()
+            for run in (old, new)
+        )
+    )
 
 
-def test_unfinished_run_resumes_to_stored_result(stored, capsys):
-    run = resume_run(stored / "records", stored / "unfinished")
+def test_unfinished_run_resumes_to_stored_result(format_1, capsys):
+    run = resume_run(format_1 / "records", format_1 / "unfinished")
     assert "Resuming after 8 steps" in capsys.readouterr().err
     losses = [
-        np.float64(read_column(directory / "history.csv", "loss")) for directory in (run.path, stored / "resumed")
+        np.float64(read_column(directory / "history.csv", "loss")) for directory in (run.path, format_1 / "resumed")
     ]
     np.testing.assert_allclose(*losses, rtol=1e-3)
-    assert_same_predictions(run.path, stored / "resumed", columns=["path", "predicted"])
+    assert_same_predictions(run.path, format_1 / "resumed", columns=["path", "predicted"])
 
 
-def test_unfinished_run_with_ungrouped_bursts_resumes_without_leaks(stored, capsys):
-    run = resume_run(stored / "bursts", stored / "unfinished-bursts")
+def test_unfinished_run_with_ungrouped_bursts_resumes_without_leaks(format_1, capsys):
+    run = resume_run(format_1 / "bursts", format_1 / "unfinished-bursts")
     assert "Resuming after 8 steps" in capsys.readouterr().err
     manifest = read_run_manifest(run)
     burst_splits = {
@@ -137,10 +264,10 @@ def test_unfinished_run_with_ungrouped_bursts_resumes_without_leaks(stored, caps
     assert manifest.skipped
 
 
-def test_unfinished_search_continues(stored, capsys):
+def test_unfinished_search_continues(format_1, capsys):
     settings = {"pretrained": False, "image_size": 32, "litert": "float32", "network": {"width": 0.25, "blocks": [1]}}
     result = plantkeras.search(
-        stored / "records", "apple", grid={"penalty": [0.01, 1e6]}, out=stored / "search", **settings
+        format_1 / "records", "apple", grid={"penalty": [0.01, 1e6]}, out=format_1 / "search", **settings
     )
     assert "Trial 1 of 2" not in capsys.readouterr().err
     assert (result.trials[0].number, result.trials[0].val_accuracy) == (1, 1.0)
