@@ -3,7 +3,7 @@
 TensorFlow is imported inside functions, because the models also run on other Keras backends.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
@@ -94,14 +94,6 @@ def configure_coordination_service(register_timeout_seconds: int, heartbeat_time
         cluster_register_timeout_in_ms=1000 * register_timeout_seconds,
         heartbeat_timeout_in_ms=1000 * heartbeat_timeout_seconds,
     )
-
-
-def convert_to_int8(converter: Any, float_operators: Sequence[str]) -> bytes:
-    """Run a LiteRT `converter` that has a representative dataset, and quantize all but `float_operators`."""
-    from tensorflow.lite.python.convert import mlir_quantize
-
-    converter._experimental_calibrate_only = True
-    return bytes(mlir_quantize(converter.convert(), denylisted_ops=list(float_operators)))  # It ignores a tuple.
 
 
 def read_record_at(shard: Any, offset: Any) -> Any:

@@ -12,7 +12,6 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from ai_edge_litert import schema_py_generated as schema
 from keras import layers
 
 from plantkeras import compat
@@ -95,26 +94,6 @@ def test_configure_coordination_service_sets_leader_and_timeouts(monkeypatch):
     config = unused_context.coordination_service
     assert (config.service_type, config.service_leader) == ("standalone", "/job:worker/replica:0/task:0")
     assert (config.cluster_register_timeout_in_ms, config.heartbeat_timeout_in_ms) == (3000, 7000)
-
-
-@pytest.mark.parametrize(("float_operators", "expected"), [((), "INT8"), (("MEAN",), "FLOAT32")])
-def test_convert_to_int8_skips_float_operators(float_operators, expected):
-    rng = np.random.default_rng(0)
-    kernel = rng.normal(size=(3, 3, 3, 4)).astype(np.float32)
-    function = tf.function(lambda x: tf.reduce_mean(tf.nn.conv2d(x, kernel, 1, "VALID"), (1, 2)), autograph=False)
-    traced = function.get_concrete_function(tf.TensorSpec((1, 8, 8, 3)))
-    converter = tf.compat.v1.lite.TFLiteConverter(traced.graph.as_graph_def(), traced.inputs, traced.outputs)
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    converter.representative_dataset = lambda: [[rng.random((1, 8, 8, 3), np.float32)]]
-
-    model = schema.ModelT.InitFromPackedBuf(compat.convert_to_int8(converter, float_operators))
-    (graph,) = model.subgraphs
-    output_types = {
-        model.operatorCodes[operator.opcodeIndex].builtinCode: graph.tensors[operator.outputs[0]].type
-        for operator in graph.operators
-    }
-    assert output_types[schema.BuiltinOperator.CONV_2D] == schema.TensorType.INT8
-    assert output_types[schema.BuiltinOperator.MEAN] == getattr(schema.TensorType, expected)
 
 
 def test_read_record_at_returns_one_record(tmp_path):

@@ -11,39 +11,34 @@ import tensorflow as tf
 from keras import ops
 
 from plantkeras.compat import flatten_layers
-from plantkeras.conversion.quantization import MIN_QUANTIZED_SIZE, quantize_per_channel
+from plantkeras.conversion.quantization import quantize_weights
+from plantkeras.conversion.quantization import round_kernels as round_kernels
 
 
 def call_with_named_inputs(model: keras.Model, inputs: Mapping[str, tf.Tensor], *, training: bool = False) -> Any:
     """Call `model` on `inputs`, batches of any numeric dtype by input name, and return its outputs.
 
-    Grouped convolutions with one channel in each group are permanently switched to the equivalent depthwise operator.
+    Grouped convolutions are permanently switched to equivalent operators that need no XLA.
     """
     for layer in flatten_layers(model):
-        if isinstance(layer, keras.layers.Conv2D) and layer.groups > 1 and layer.kernel.shape[2] == 1:
-            layer.convolution_op = partial(_convolve_depthwise, layer)
+        if isinstance(layer, keras.layers.Conv2D) and layer.groups > 1:
+            layer.convolution_op = partial(_convolve_groups, layer)
     tensors = [tf.cast(inputs[tensor.name], tf.float32) for tensor in model.inputs]
     return model(tf.nest.pack_sequence_as(model.input, tensors), training=training)
-
-
-def name_outputs(outputs: Any) -> dict[str, Any]:
-    """Return the `outputs` of a model as a dict. A backbone's only output is named `vector`."""
-    return dict(outputs) if isinstance(outputs, Mapping) else {"vector": outputs}
 
 
 def freeze_weights(model: keras.Model, *, int8: bool = False, max_size: float = math.inf) -> Callable[..., Any]:
     """Return a function that calls `model` on named inputs with constant weights.
 
-    With `int8`, large kernels other than that of `logits`, and the OOD subspaces, are stored quantized.
-    A weight with more than `max_size` elements stays a variable.
+    With `int8`, those of `quantize_weights` are stored in int8. One with over `max_size` elements stays a variable.
     """
     weights = [(weight, weight.numpy()) for weight in model.weights if math.prod(weight.shape) <= max_size]
-    channel_axes = _find_channel_axes(model) if int8 else {}
+    quantized = {id(weight): (values, scales) for weight, values, scales in quantize_weights(model)} if int8 else {}
 
     def make_constant(weight: keras.Variable, value: np.ndarray) -> tf.Tensor:
-        if id(weight) in channel_axes:
-            quantized, scales = quantize_per_channel(value, channel_axes[id(weight)])
-            return tf.cast(tf.constant(quantized), tf.float32) * scales
+        if id(weight) in quantized:
+            values, scales = quantized[id(weight)]
+            return tf.cast(tf.constant(values), tf.float32) * scales
         return tf.constant(value)
 
     def call_model(inputs: dict[str, tf.Tensor]) -> Any:
@@ -53,30 +48,10 @@ def freeze_weights(model: keras.Model, *, int8: bool = False, max_size: float = 
     return call_model
 
 
-def round_kernels(model: keras.Model) -> None:
-    """Round the large kernels of `model` to their int8 values, so that storing them in int8 changes no output."""
-    channel_axes = _find_channel_axes(model)
-    for weight in model.weights:
-        if id(weight) in channel_axes:
-            weight.assign(np.multiply(*quantize_per_channel(weight.numpy(), channel_axes[id(weight)])))
-
-
-def _find_channel_axes(model: keras.Model) -> dict[int, list[int]]:
-    """Return the axes of the output channels of each weight of `model` that is stored in int8, by its `id`."""
-    axes = {
-        id(weight): [0 if weight.name == "directions" else -1]
-        for weight in model.weights
-        if weight.name in ("kernel", "directions") and math.prod(weight.shape) >= MIN_QUANTIZED_SIZE
-    }
-    for layer in flatten_layers(model):
-        if isinstance(layer, keras.layers.EinsumDense) and id(layer.kernel) in axes:  # Attention has a head axis too.
-            kernel_labels, output_labels = layer.equation.partition(",")[2].split("->")
-            axes[id(layer.kernel)] = [axis for axis, label in enumerate(kernel_labels) if label in output_labels]
-    axes.pop(id(model.get_layer("logits").kernel), None)
-    return axes
-
-
-def _convolve_depthwise(layer: keras.layers.Conv2D, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _convolve_groups(layer: keras.layers.Conv2D, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Convolve `x` without XLA, which Keras uses for groups, but which is slow on a CPU and which a server may lack."""
-    kernel = ops.reshape(kernel, (*layer.kernel_size, layer.groups, -1))
-    return ops.depthwise_conv(x, kernel, layer.strides, layer.padding, dilation_rate=layer.dilation_rate)
+    options = {"strides": layer.strides, "padding": layer.padding, "dilation_rate": layer.dilation_rate}
+    if kernel.shape[2] == 1:
+        return ops.depthwise_conv(x, ops.reshape(kernel, (*layer.kernel_size, layer.groups, -1)), **options)
+    groups = zip(ops.split(x, layer.groups, -1), ops.split(kernel, layer.groups, -1), strict=True)
+    return ops.concatenate([ops.conv(*group, **options) for group in groups], -1)

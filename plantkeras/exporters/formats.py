@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from plantkeras.conversion.flatbuffer import quantize_weights
-from plantkeras.errors import InputError
 from plantkeras.exporters.runtimes import Runtime, load_litert, load_onnx, load_saved_model
+from plantkeras.inference.model_file import load_model_file
 from plantkeras.runs import Run
-from plantkeras.tasks import Task, restore_task
+from plantkeras.tasks import Task
+
+if TYPE_CHECKING:
+    from plantkeras.conversion.converter import ConvertedModel
 
 
 class ExportFormat(NamedTuple):
@@ -26,23 +28,29 @@ class ExportFormat(NamedTuple):
 
 
 def _write_litert(run: Run, path: Path, int8: bool) -> None:
-    if not run.litert_file.is_file():
-        raise InputError(f"{run.path} has no model.tflite. Train it again with --set litert=float32.")
-    content = run.litert_file.read_bytes()
-    path.write_bytes(quantize_weights(content) if int8 else content)
+    path.write_bytes(_read_run_file(run, run.litert_file, int8) or _convert_run(run, int8).to_litert())
 
 
 def _write_onnx(run: Run, path: Path, int8: bool) -> None:
-    if run.onnx_file.is_file():
-        from plantkeras.exporters.onnx_weights import quantize_onnx_weights
+    path.write_bytes(_read_run_file(run, run.onnx_file, int8) or _convert_run(run, int8).to_onnx())
 
-        content = run.onnx_file.read_bytes()
-        path.write_bytes(quantize_onnx_weights(content, restore_task(run.config).logit_count) if int8 else content)
-    else:
-        from plantkeras.exporters.onnx import convert_to_onnx
 
-        _write_litert(run, path, int8)
-        path.write_bytes(convert_to_onnx(path.read_bytes(), run.classes))
+def _read_run_file(run: Run, path: Path, int8: bool) -> bytes | None:
+    """Return the content of the model file `path` of `run`, or None if it is missing or must be quantized.
+
+    A file with 8-bit activations is not converted again, because float32 ones would change its predictions.
+    """
+    return path.read_bytes() if path.is_file() and (not int8 or run.recipe.litert == "int8") else None
+
+
+def _convert_run(run: Run, int8: bool) -> ConvertedModel:
+    """Convert the model.keras of `run`, with the metadata of its scored file and float32 activations."""
+    from plantkeras.conversion.converter import ConvertedModel, convert_backbone
+    from plantkeras.models.loading import load_keras_model
+
+    is_quantized = int8 or run.recipe.litert != "float32"
+    graph = convert_backbone(load_keras_model(run), "int8-weights" if is_quantized else "float32")
+    return ConvertedModel(graph, load_model_file(run.scored_file).metadata)
 
 
 def _write_saved_model(run: Run, path: Path, int8: bool) -> None:

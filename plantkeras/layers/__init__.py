@@ -1,4 +1,7 @@
-"""Custom layers, written in `keras.ops` for any backend. Importing this package registers them for loading."""
+"""Custom layers, written in `keras.ops` for any backend. Importing this package registers them for loading.
+
+Keras records a layer's constructor arguments as its config, provided that they are numbers, strings or lists of them.
+"""
 
 from plantkeras.layers.balanced_start import BalancedStart as BalancedStart
 from plantkeras.layers.correlation_pooling import CorrelationPooling as CorrelationPooling

@@ -26,7 +26,6 @@ class DropConnect(keras.layers.Layer):
             raise InputError(f"DropConnect rate={rate} is out of range. Use at least 0 and less than 1, such as 0.5.")
         super().__init__(**kwargs)
         self.rate = rate
-        self.seed = seed
         self.seed_generator = keras.random.SeedGenerator(seed)
 
     def add_kernel_and_bias(self, shape: tuple[int, ...]) -> None:
@@ -49,9 +48,6 @@ class DropConnect(keras.layers.Layer):
         words = keras.random.randint((math.ceil(count / 4),), -(2**31), 2**31 - 1, seed=self.seed_generator)
         return ops.reshape(ops.view(words, "uint8")[:count], self.kernel.shape)
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"rate": self.rate, "seed": self.seed}
-
 
 @keras.saving.register_keras_serializable(package="plantkeras")
 class DropConnectDense(DropConnect):
@@ -69,9 +65,6 @@ class DropConnectDense(DropConnect):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return (*input_shape[:-1], self.units)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"units": self.units}
 
 
 @keras.saving.register_keras_serializable(package="plantkeras")
@@ -91,6 +84,3 @@ class DropConnectConv2D(DropConnect):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return (*input_shape[:-1], self.filters)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"filters": self.filters, "kernel_size": self.kernel_size}

@@ -41,9 +41,7 @@ class KernelMatrix(keras.layers.Layer):
         super().__init__(**kwargs)
         self.n = n
         self.filters = filters
-        self.kernel_size = kernel_size
         self.rate = rate
-        self.plain = plain
         self.rows = 1 if plain else n
         self.columns = [
             Column(self.rows, filters, kernel_size, rate, dtype=self.dtype_policy, name=f"column{index + 1}")
@@ -62,10 +60,6 @@ class KernelMatrix(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return (*input_shape[:-1], self.filters)
-
-    def get_config(self) -> dict[str, Any]:
-        config = {"n": self.n, "filters": self.filters, "kernel_size": self.kernel_size}
-        return super().get_config() | config | {"rate": self.rate, "plain": self.plain}
 
 
 class Column(keras.layers.Layer):

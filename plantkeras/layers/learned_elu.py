@@ -25,6 +25,3 @@ class LearnedELU(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"initial_alpha": self.initial_alpha}

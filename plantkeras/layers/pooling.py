@@ -86,10 +86,6 @@ class MomentPooling(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return input_shape[0], (self.skew + (1 if self.deviation_only else 2 + self.class_token)) * input_shape[-1]
 
-    def get_config(self) -> dict[str, Any]:
-        config = {"class_token": self.class_token, "skew": self.skew, "deviation_only": self.deviation_only}
-        return super().get_config() | config | {"focus": self.focus, "columns": self.columns}
-
 
 @keras.saving.register_keras_serializable("plantkeras")
 class PeakPooling(keras.layers.Layer):
@@ -116,9 +112,6 @@ class PeakPooling(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return input_shape[0], input_shape[-1]
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"columns": self.columns, "focus": self.focus}
 
 
 def _compute_gaussian_window(rows: int, columns: int, focus: float) -> np.ndarray:

@@ -10,9 +10,9 @@ from keras import layers, ops
 from plantkeras.conversion.converter import attach_head, convert_backbone, load_converted_backbone
 from plantkeras.conversion.graph.from_tensorflow import translate_function
 from plantkeras.conversion.graph.fusion import fuse_operators
+from plantkeras.conversion.graph.nodes import Graph, Node
 from plantkeras.conversion.graph.to_litert import serialize_litert
 from plantkeras.conversion.graph.to_onnx import serialize_onnx
-from plantkeras.exporters.onnx import convert_to_onnx
 from plantkeras.inference.litert_runtime import LiteRTModel
 from plantkeras.inference.onnx_runtime import ONNXModel
 
@@ -23,12 +23,6 @@ KERNEL, VECTOR = RNG.standard_normal((3, 2, 4, 4), np.float32), RNG.standard_nor
 
 def convolve(x, strides=1, padding="SAME"):
     return tf.nn.conv2d(x, KERNEL, strides, padding)
-
-
-def prune_tokens(x):
-    tokens = tf.reshape(x, (1, 70, 4))
-    scores, indices = tf.math.top_k(tf.reduce_sum(tokens, -1), 5)
-    return tf.gather(tokens, indices, batch_dims=1) * scores[..., tf.newaxis]
 
 
 def share_convolution(x):
@@ -55,7 +49,12 @@ FUNCTIONS = {
     "tile": lambda x: tf.tile(x, (1, 2, 1, 3)),
     "attention": lambda x: tf.einsum("bnts,bsnh->btnh", tf.nn.softmax(tf.einsum("btnh,bsnh->bnts", x, x)), x),
     "einsum_with_kernel": lambda x: tf.einsum("bhwc,xycd->bhwxyd", x, KERNEL)[0] * VECTOR,
-    "token_pruning": prune_tokens,
+    "gather": lambda x: tf.gather(x, [[3, 0], [0, 1]], axis=2),
+    "reverse": lambda x: tf.reverse(x, [1]) + x[:, :, ::-1] * tf.roll(x, 2, 2),
+    "slice_and_unstack": lambda x: tf.unstack(tf.slice(x, (0, 1, 2, 0), (1, 3, 4, 2)), axis=2)[1],
+    "mirror_padding": lambda x: tf.pad(x, [(0, 0), (1, 2), (0, 1), (0, 0)], "REFLECT"),
+    "pixel_shuffle": lambda x: tf.nn.space_to_depth(tf.nn.depth_to_space(convolve(x), 2)[:, 2:], 4),
+    "patches": lambda x: tf.image.extract_patches(x, (1, 3, 3, 1), (1, 2, 2, 1), [1] * 4, "SAME"),
     "bilinear": lambda x: tf.image.resize(x, (4, 13)),
     "antialiased": lambda x: tf.image.resize(x, (4, 6), antialias=True),
     "area": lambda x: tf.image.resize(x, (3, 4), "area"),
@@ -65,8 +64,8 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_translated_function_matches_tensorflow(name):
-    function = tf.function(lambda x: {"y": FUNCTIONS[name](x)}, autograph=False)
-    graph = translate_function(function.get_concrete_function(tf.TensorSpec(IMAGE.shape, name="x")))
+    x = Node("Input", [], IMAGE.shape)
+    graph = Graph({"x": x}, {"y": translate_function(FUNCTIONS[name], [x], {})})
     fuse_operators(graph)
     expected, content = FUNCTIONS[name](tf.constant(IMAGE))[0], serialize_onnx(graph)
     onnx.checker.check_model(content, full_check=True)
@@ -74,21 +73,31 @@ def test_translated_function_matches_tensorflow(name):
         np.testing.assert_allclose(model({"x": IMAGE[0]})["y"], expected, rtol=1e-4, atol=1e-4)
 
 
+def test_dilated_transposed_convolution_matches_xla():
+    """TensorFlow's own CPU kernel has no dilation."""
+
+    def transpose_convolution(x):
+        return tf.nn.conv2d_transpose(x, KERNEL, IMAGE.shape, 1, "SAME", dilations=(2, 3))
+
+    x = Node("Input", [], IMAGE.shape)
+    model = ONNXModel(serialize_onnx(Graph({"x": x}, {"y": translate_function(transpose_convolution, [x], {})})))
+    expected = tf.function(transpose_convolution, jit_compile=True, autograph=False)(IMAGE)[0]
+    np.testing.assert_allclose(model({"x": IMAGE[0]})["y"], expected, rtol=1e-4, atol=1e-4)
+
+
 def test_keras_layers_are_fused():
     inputs = keras.Input((4, 4, 3), name="photo")
     x = layers.Activation("hard_silu")(layers.BatchNormalization()(layers.Conv2D(4, 1)(inputs)))
     x = layers.Dense(4, activation="gelu")(layers.LayerNormalization()(x))
-    operators = [node.operator for node in convert_backbone(keras.Model(inputs, x), "float32").sort_nodes()]
+    operators = [node.operator for node in convert_backbone(keras.Model(inputs, {"y": x}), "float32").sort_nodes()]
     assert operators == ["Input", "Cast", "Conv", "HardSwish", "LayerNorm", "Dense", "Gelu"]
 
 
-@pytest.mark.parametrize(("activation", "is_translated"), [("tanh", True), ("leaky_relu", False)])
-def test_head_reads_backbone_outputs_by_name(activation, is_translated):
-    """`leaky_relu` is outside the intermediate representation, so TensorFlow's converter and tf2onnx handle it."""
+def test_head_reads_backbone_outputs_by_name():
     keras.utils.set_random_seed(0)
     photo, image = keras.Input((2, 2, 3), name="photo"), RNG.integers(4, size=(2, 2, 3), dtype=np.uint8)
     x = layers.Flatten()(photo)
-    backbone = keras.Model(photo, {"vector": layers.Dense(2, activation)(x), "patches": layers.Dense(2)(x)})
+    backbone = keras.Model(photo, {"vector": layers.Dense(2, "tanh")(x), "patches": layers.Dense(2)(x)})
     vector, patches = (keras.Input((2,), name=name) for name in ("vector", "patches"))
     outputs = {"probabilities": ops.softmax(vector - patches), "status": ops.cast(vector[:, 0] > 0, "int32")}
     head = keras.Model([vector, patches], outputs | {"ood_score": ops.sum(patches, axis=1)})
@@ -99,9 +108,7 @@ def test_head_reads_backbone_outputs_by_name(activation, is_translated):
     actual_patches = load_converted_backbone(converted)({"photo": image})["patches"]
     np.testing.assert_allclose(actual_patches, features["patches"][0], atol=1e-5)
     model = attach_head(converted, head, {"classes": ["a", "b"]})
-    assert (model.to_onnx() is not None) == is_translated
-    litert = model.to_litert()
-    for runtime in LiteRTModel(litert), ONNXModel(model.to_onnx() or convert_to_onnx(litert, ["a", "b"])):
+    for runtime in LiteRTModel(model.to_litert()), ONNXModel(model.to_onnx()):
         assert runtime.read_metadata()["classes"] == ["a", "b"]
         for name, value in expected.items():
             np.testing.assert_allclose(runtime({"photo": image})[name], value[0], atol=1e-5)

@@ -8,8 +8,8 @@ from keras import layers
 from plantkeras.conversion.converter import convert_backbone, load_converted_backbone
 from plantkeras.conversion.graph.quantization import quantize_kernel
 from plantkeras.conversion.graph.to_litert import serialize_litert
-from plantkeras.conversion.quantization import quantize_per_channel
-from plantkeras.conversion.tracing import call_with_named_inputs, name_outputs, round_kernels
+from plantkeras.conversion.quantization import quantize_per_channel, round_kernels
+from plantkeras.conversion.tracing import call_with_named_inputs
 from plantkeras.inference.litert_runtime import LiteRTModel
 from plantkeras.layers import MomentPooling
 from plantkeras.models import create_model
@@ -20,7 +20,7 @@ LEAF = draw_leaf("rust", np.random.default_rng(1), 32)
 
 
 def check_both_runtimes(backbone, graph, image, tolerance=0.03):
-    expected = name_outputs(call_with_named_inputs(backbone, {"photo": image[np.newaxis]}))["vector"].numpy()[0]
+    expected = call_with_named_inputs(backbone, {"photo": image[np.newaxis]})["vector"].numpy()[0]
     for model in load_converted_backbone(graph), LiteRTModel(serialize_litert(graph)):
         assert np.linalg.norm(model({"photo": image})["vector"] - expected) <= tolerance * np.linalg.norm(expected)
 
@@ -55,7 +55,7 @@ def test_int8_ranges_cover_image(backbone, int8_graph, image):
 def test_int8_skew_pooling_accepts_a_dead_layer():
     inputs = keras.Input((32, 32, 3), name="photo")
     convolution = layers.Conv2D(4, 1, activation="relu", bias_initializer=keras.initializers.Constant(-1e4))
-    backbone = keras.Model(inputs, MomentPooling(skew=True)(convolution(inputs)))
+    backbone = keras.Model(inputs, {"vector": MomentPooling(skew=True)(convolution(inputs))})
     check_both_runtimes(backbone, convert_backbone(backbone, "int8"), LEAF)
 
 
@@ -66,6 +66,19 @@ def test_rounded_kernels_are_stored_in_int8_without_loss():
     graph = convert_backbone(backbone := extract_backbone(network), "int8-weights")
     assert list_kernel_dtypes(graph, "Conv") == ["float32", "int8"]
     check_both_runtimes(backbone, graph, LEAF, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["int8-weights", "int8"])
+def test_logits_kernel_stays_float_whatever_the_other_shapes(precision):
+    keras.utils.set_random_seed(0)
+    inputs = keras.Input((32, 32, 3), name="photo")
+    x = layers.BatchNormalization(gamma_initializer="random_normal")(layers.Dense(64)(layers.Flatten()(inputs)))
+    model = keras.Model(inputs, {"vector": layers.Dense(64, name="logits")(layers.Dense(64)(x))})
+    weights = model.get_weights()
+    graph = convert_backbone(model, precision)
+    assert list_kernel_dtypes(graph, "Dense") == ["int8", "int8", "float32"]
+    np.testing.assert_equal(model.get_weights(), weights)
+    check_both_runtimes(model, graph, LEAF)
 
 
 def test_transformer_with_int8_weights_computes_what_keras_does():

@@ -2,23 +2,25 @@
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
-from functools import cache
+import string
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from plantkeras.conversion.graph.lowering import LOWERINGS
 from plantkeras.conversion.graph.nodes import (
     BINARY_OPERATORS,
     REDUCTION_OPERATORS,
     UNARY_OPERATORS,
-    Graph,
     Node,
     make_constant,
     make_reshape,
     make_transpose,
 )
+from plantkeras.errors import InputError
 
 type Translator = Callable[..., Node | list[Node]]
 """Takes an operation and a node for each of its inputs, and returns a node for each of its outputs."""
@@ -27,29 +29,35 @@ _RENAMED = {"AddV2": "Add", "BiasAdd": "Add", "RealDiv": "Div", "SelectV2": "Sel
 _TRANSLATORS: dict[str, Translator] = {}
 
 
-class UnsupportedOperatorError(NotImplementedError):
-    """The graph has an operator, or a use of one, that the intermediate representation lacks."""
+class UnsupportedOperatorError(InputError):
+    """The network has an operator, or a use of one, that the intermediate representation lacks."""
+
+    def __init__(self, operator: str) -> None:
+        super().__init__(
+            f"the network cannot be converted to ONNX and LiteRT, because {operator} is not supported. "
+            "Replace the layer that uses it. A recurrent layer needs unroll=True."
+        )
 
 
-def translate_function(function: Any) -> Graph:
-    """Return the graph of a concrete `function` that takes named tensors of static shape and returns a dict."""
-    variables = {id(variable.handle): variable for variable in function.variables}
-    nodes = {
-        internal.name: make_constant(variables.get(id(external), external).numpy())
-        for external, internal in function.graph.captures
-    }
-    placeholders = [tensor for tensor in function.inputs if tensor.name not in nodes]
-    inputs = {
-        spec.name: Node("Input", [], tuple(spec.shape), dtype=spec.dtype.name)
-        for spec in tf.nest.flatten(function.structured_input_signature)
-    }
-    nodes |= {tensor.name: node for tensor, node in zip(placeholders, inputs.values(), strict=True)}
-    for operation in function.graph.get_operations():
+def translate_function(
+    function: Callable[..., Any], inputs: Sequence[Node], variable_values: Mapping[int, np.ndarray]
+) -> Any:
+    """Trace `function` on a tensor for each of `inputs`, and return its result with a node in place of each tensor.
+
+    Variables become constants. `variable_values` replaces the values of some, by the `id` of the `tf.Variable`.
+    """
+    specs = [tf.TensorSpec(node.shape, node.dtype) for node in inputs]
+    traced = tf.function(function, autograph=False).get_concrete_function(*specs)
+    variables = {id(variable.handle): variable for variable in traced.variables}
+    nodes = {tensor.name: node for tensor, node in zip(traced.inputs, inputs, strict=False)}  # Captures follow them.
+    for external, internal in traced.graph.captures:
+        source = variables.get(id(external), external)
+        nodes[internal.name] = make_constant(variable_values.get(id(source), source))
+    for operation in traced.graph.get_operations():
         if operation.outputs and operation.type != "Placeholder":
             results = _translate_operation(operation, [nodes[tensor.name] for tensor in operation.inputs])
             nodes |= {tensor.name: node for tensor, node in zip(operation.outputs, results, strict=False)}
-    outputs = tf.nest.pack_sequence_as(function.structured_outputs, [nodes[each.name] for each in function.outputs])
-    return Graph(inputs, dict(outputs))
+    return tf.nest.pack_sequence_as(traced.structured_outputs, [nodes[tensor.name] for tensor in traced.outputs])
 
 
 def _translate_operation(operation: tf.Operation, inputs: list[Node]) -> list[Node]:
@@ -60,6 +68,7 @@ def _translate_operation(operation: tf.Operation, inputs: list[Node]) -> list[No
     if operation.type == "Shape":
         return [make_constant(np.array(inputs[0].shape, operation.outputs[0].dtype.name))]
     _require(operation, not operation.op_def.is_stateful and "Call" not in operation.type)
+    _require(operation, operation.outputs[0].dtype != tf.variant)  # A list of tensors, as a loop has.
     if all(node.value is not None for node in inputs):
         return list(map(make_constant, _evaluate_operation(operation, [node.value for node in inputs])))
     _require(operation, operation.type in _TRANSLATORS and operation.outputs[0].shape.is_fully_defined())
@@ -87,7 +96,7 @@ def _list_parameters(function: Callable[..., Any]) -> list[str]:
 
 def _require(operation: tf.Operation, is_supported: bool) -> None:
     if not is_supported:
-        raise UnsupportedOperatorError(f"{operation.type} in {operation.name}")
+        raise UnsupportedOperatorError(f"the operator {operation.type} of {operation.name}")
 
 
 def _get_constant(operation: tf.Operation, node: Node) -> Any:
@@ -120,9 +129,10 @@ def _translate_cast(operation: tf.Operation, x: Node) -> Node:
     return _make_node(operation, [x])
 
 
-@_register("SquaredDifference")
-def _translate_squared_difference(operation: tf.Operation, *inputs: Node) -> Node:
-    return _make_node(operation, [_make_node(operation, inputs, "Sub")], "Square")
+@_register(*LOWERINGS)
+def _translate_lowering(operation: tf.Operation, *inputs: Node) -> Node:
+    result: Node = translate_function(partial(LOWERINGS[operation.type], operation), inputs, {})
+    return result
 
 
 @_register(*REDUCTION_OPERATORS)
@@ -147,13 +157,6 @@ def _translate_transpose(operation: tf.Operation, x: Node, axes: Node) -> Node:
 @_register("ConcatV2")
 def _translate_concat(operation: tf.Operation, *inputs: Node) -> Node:
     return _make_node(operation, inputs[:-1], axis=int(_get_constant(operation, inputs[-1])) % len(inputs[0].shape))
-
-
-@_register("Pack")
-def _translate_stack(operation: tf.Operation, *inputs: Node) -> Node:
-    axis = operation.get_attr("axis") % (len(inputs[0].shape) + 1)
-    parts = [make_reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in inputs]
-    return _make_node(operation, parts, "Concat", axis=axis)
 
 
 @_register("Pad")
@@ -182,7 +185,8 @@ def _translate_strided_slice(operation: tf.Operation, x: Node, *bounds: Node) ->
     entries = [(index, entry) for index, entry in bound_entries if not is_set("new_axis", index)]
     slices: list[slice] = []
     for index, (begin, end, step) in entries:
-        _require(operation, step > 0)
+        if step < 0:
+            return _translate_rearrangement(operation, x, *bounds)[0]
         if is_set("ellipsis", index):
             slices += [slice(None)] * (len(x.shape) - len(entries) + 1)
         elif is_set("shrink_axis", index):
@@ -192,12 +196,6 @@ def _translate_strided_slice(operation: tf.Operation, x: Node, *bounds: Node) ->
     slices += [slice(None)] * (len(x.shape) - len(slices))
     ranges = [range(size)[each] for size, each in zip(x.shape, slices, strict=True)]
     return _make_slice(x, ranges, operation.outputs[0].shape)
-
-
-@_register("Slice")
-def _translate_slice(operation: tf.Operation, x: Node, begin: Node, _: Node) -> Node:
-    starts, shape = _get_constant(operation, begin).tolist(), operation.outputs[0].shape
-    return _make_slice(x, [range(start, start + size) for start, size in zip(starts, shape, strict=True)], shape)
 
 
 @_register("Split", "SplitV")
@@ -212,22 +210,19 @@ def _translate_split(operation: tf.Operation, *inputs: Node) -> list[Node]:
 
 
 @_register("GatherV2")
-def _translate_gather(operation: tf.Operation, x: Node, indices: Node, axis_node: Node) -> Node:
-    """Gather along one axis. Batch axes must have size 1."""
-    axis, batch_dims = int(_get_constant(operation, axis_node)) % len(x.shape), operation.get_attr("batch_dims")
-    batch_dims += len(indices.shape) if batch_dims < 0 else 0
-    _require(operation, math.prod(x.shape[:batch_dims]) == 1)
-    return _make_node(operation, [x, make_reshape(indices, indices.shape[batch_dims:])], "Gather", axis=axis)
+def _translate_gather(operation: tf.Operation, x: Node, indices: Node, axis: Node) -> Node:
+    _require(operation, operation.get_attr("batch_dims") == 0)
+    return _make_node(operation, [x, indices], "Gather", axis=int(_get_constant(operation, axis)) % len(x.shape))
 
 
-@_register("TopKV2")
-def _translate_top_k(operation: tf.Operation, x: Node, _: Node) -> list[Node]:
-    """Return two nodes, whose `output_index` selects the values or the indices."""
-    _require(operation, operation.outputs[1].dtype == tf.int32)
-    return [
-        Node("TopK", [x], tuple(output.shape), {"output_index": index}, output.dtype.name)
-        for index, output in enumerate(operation.outputs)
-    ]
+@_register("Slice", "Unpack", "ReverseV2", "Roll", "MirrorPad", "ExtractImagePatches")
+@_register("SpaceToBatchND", "BatchToSpaceND", "SpaceToDepth", "DepthToSpace")
+def _translate_rearrangement(operation: tf.Operation, x: Node, *arguments: Node) -> list[Node]:
+    """Translate an operation that only moves values and pads with zeros, by applying it to their indices, from 1."""
+    size, values = math.prod(x.shape), [_get_constant(operation, node) for node in arguments]
+    padded = Node("Pad", [make_reshape(x, [size])], (size + 1,), {"paddings": np.array([(1, 0)])}, x.dtype)
+    results = _evaluate_operation(operation, [np.arange(1, size + 1, dtype=np.int32).reshape(x.shape), *values])
+    return [Node("Gather", [padded, make_constant(each)], each.shape, {"axis": 0}, x.dtype) for each in results]
 
 
 @_register("Conv2D", "DepthwiseConv2dNative")
@@ -279,8 +274,12 @@ def _translate_matmul(operation: tf.Operation, *operands: Node) -> Node:
 @_register("Einsum")
 def _translate_einsum(operation: tf.Operation, *operands: Node) -> Node:
     equation = operation.get_attr("equation").decode()
-    _require(operation, len(operands) == 2 and "." not in equation)
-    left, right, output = terms = equation.replace("->", ",").split(",")
+    _require(operation, len(operands) == 2)
+    terms = equation.replace("->", ",").split(",")
+    for index, tensor in enumerate([*operation.inputs, *operation.outputs]):  # An ellipsis's axes count from its end.
+        count = len(tensor.shape) - len(terms[index].replace("...", ""))
+        terms[index] = terms[index].replace("...", string.digits[:count][::-1])
+    left, right, output = terms
     _require(operation, all(sum(label in term for term in terms) > 1 for label in left + right))
     _require(operation, all(len(set(term)) == len(term) for term in terms))
     sizes = dict(zip(left + right, operands[0].shape + operands[1].shape, strict=True))

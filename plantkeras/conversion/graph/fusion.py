@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from plantkeras.conversion.graph.from_tensorflow import UnsupportedOperatorError
 from plantkeras.conversion.graph.nodes import LINEAR_OPERATORS, Graph, Node, make_reshape
 
 type Pattern = str | float | tuple[Any, ...]
@@ -34,6 +35,8 @@ def fuse_operators(graph: Graph) -> None:
         _fuse_layer_norm(node)
     consumer_counts = graph.count_consumers()
     for node in graph.sort_nodes():
+        if node.operator == "Erfc":  # LiteRT lacks it.
+            raise UnsupportedOperatorError("the operator Erfc outside GELU")
         if node.operator in ("Add", "Sub", "Mul", "Div"):
             _fold_affine(node, consumer_counts)
         elif node.operator in ("Relu", "Relu6"):

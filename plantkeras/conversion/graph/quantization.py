@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plantkeras.conversion.graph.nodes import Graph, Node, Quantization
 from plantkeras.conversion.graph.to_onnx import serialize_onnx
-from plantkeras.conversion.quantization import MIN_QUANTIZED_SIZE, quantize_per_channel
+from plantkeras.conversion.quantization import quantize_per_channel
 from plantkeras.inference.onnx_runtime import ONNXModel
 from plantkeras.utils.parallel import map_in_threads
 
@@ -20,17 +20,17 @@ MAX_PAIR_SUM = 128
 """Without VNNI, x86 kernels add two adjacent uint8 × int8 products in 16 bits, which hold at most 255 × 128."""
 
 
-def quantize_kernels(graph: Graph) -> None:
-    """Store the large float kernels of `graph` in int8. The runtimes dequantize them on load, and compute in float32.
+def compress_kernels(graph: Graph) -> None:
+    """Store in int8 each kernel of `graph` that is already rounded to int8 values. Runtimes dequantize it on load.
 
     The inputs of dense layers are not quantized: a transformer amplifies each runtime's own rounding of them, until
     the runtimes disagree on over 1% of difficult images.
     """
     for node in graph.sort_nodes():
-        is_float = node.operator in ("Conv", "Dense") and node.attributes["kernel"].dtype == np.float32
-        if is_float and node.attributes["kernel"].size >= MIN_QUANTIZED_SIZE:
+        if node.operator in ("Conv", "Dense") and not node.quantization:
             kernel, scales = quantize_per_channel(node.attributes["kernel"], axis=-1)
-            node.attributes |= {"kernel": kernel, "kernel_scales": scales.ravel()}
+            if np.allclose(kernel * scales, node.attributes["kernel"], rtol=1e-5, atol=1e-20):
+                node.attributes |= {"kernel": kernel, "kernel_scales": scales.ravel()}
 
 
 def quantize_convolutions(graph: Graph, calibration_inputs: CalibrationInputs) -> None:
@@ -38,10 +38,7 @@ def quantize_convolutions(graph: Graph, calibration_inputs: CalibrationInputs) -
     nodes = graph.sort_nodes()
     convolutions = [node for node in nodes if node.operator == "Conv"]
     calibrated = list(dict.fromkeys(each for node in convolutions for each in (node.inputs[0], node)))
-    ranges = {
-        node: _get_channel_ranges(samples)
-        for node, samples in _compute_activations(graph, calibrated, calibration_inputs).items()
-    }
+    ranges = _measure_ranges(graph, calibrated, calibration_inputs) if calibrated else {}
     quantized: dict[Node, Node] = {}
     for node in nodes:
         if node.operator == "Conv":
@@ -82,25 +79,15 @@ def _quantize_weights(convolution: Node, input_scale: float) -> dict[str, NDArra
     return weights | {"bias": np.rint(bias / weights["kernel_scales"]).astype(np.int32)}
 
 
-def _choose_quantization(low: NDArray[np.float32], high: NDArray[np.float32], min_scale: float = 1e-8) -> Quantization:
-    """Return the parameters whose range covers zero and every channel's `low` and `high`."""
-    minimum, maximum = min(float(low.min()), 0), max(float(high.max()), 0)
+def _choose_quantization(minimum: float, maximum: float, min_scale: float = 1e-8) -> Quantization:
+    """Return the parameters whose range is from `minimum` to `maximum`."""
     scale = float(np.float32(max((maximum - minimum) / 255, min_scale)))
     return Quantization(scale, round(-minimum / scale) - 128)
 
 
-def _get_channel_ranges(samples: Sequence[NDArray[np.float32]]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    ranges = np.array([(each.min(axis=0), each.max(axis=0)) for each in samples], np.float32)
-    return ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
-
-
-def _compute_activations(
-    graph: Graph, nodes: Sequence[Node], calibration_inputs: CalibrationInputs
-) -> dict[Node, list[NDArray[np.float32]]]:
-    """Return the values of each of `nodes` for each image, as an array of shape (positions, channels)."""
-    if not nodes:
-        return {}
+def _measure_ranges(graph: Graph, nodes: Sequence[Node], inputs: CalibrationInputs) -> dict[Node, tuple[float, float]]:
+    """Return the minimum and maximum of each of `nodes` over all `inputs`, extended to include zero."""
     outputs = {f"activation_{index}": node for index, node in enumerate(nodes)}
-    model = ONNXModel(serialize_onnx(Graph(graph.inputs, outputs)))
-    results = list(map_in_threads(model.run_batch, calibration_inputs))
-    return {node: [each[name].reshape(-1, node.shape[-1]) for each in results] for name, node in outputs.items()}
+    results = list(map_in_threads(ONNXModel(serialize_onnx(Graph(graph.inputs, outputs))).run_batch, inputs))
+    activations = ((node, np.array([each[name] for each in results])) for name, node in outputs.items())
+    return {node: (float(values.min(initial=0)), float(values.max(initial=0))) for node, values in activations}

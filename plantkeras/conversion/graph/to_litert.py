@@ -1,24 +1,20 @@
 """Serialization as a LiteRT flatbuffer, with built-in operators only, which the plain runtime and phones support."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from plantkeras.conversion.flatbuffer import pack_model
 from plantkeras.conversion.graph.nodes import Graph, Node, make_constant
+from plantkeras.inference.litert_runtime import LITERT_IDENTIFIER
 
 _RENAMED = {
-    "HardSwish": "HARD_SWISH",
     "Sigmoid": "LOGISTIC",
     "Select": "SELECT_V2",
     "Max": "REDUCE_MAX",
     "Min": "REDUCE_MIN",
-    "GreaterEqual": "GREATER_EQUAL",
-    "LessEqual": "LESS_EQUAL",
-    "LogicalAnd": "LOGICAL_AND",
-    "LogicalOr": "LOGICAL_OR",
     "Conv": "CONV_2D",
     "DepthwiseConv": "DEPTHWISE_CONV_2D",
     "Dense": "FULLY_CONNECTED",
@@ -26,10 +22,9 @@ _RENAMED = {
     "AvgPool": "AVERAGE_POOL_2D",
     "MatMul": "BATCH_MATMUL",
     "Concat": "CONCATENATION",
-    "ResizeBilinear": "RESIZE_BILINEAR",
     "Slice": "STRIDED_SLICE",
-    "TopK": "TOPK_V2",
 }
+"""The other operators have the same name in upper snake case."""
 _DEFAULT_OPTIONS = {
     "Add": schema.AddOptionsT,
     "Sub": schema.SubOptionsT,
@@ -45,7 +40,10 @@ _FLOAT_VERSIONS = {"Dense": 5, "ResizeBilinear": 3, "DepthwiseConv": 2}
 
 def serialize_litert(graph: Graph) -> bytes:
     """Return `graph` as a flatbuffer with the signature `serving_default`."""
-    return pack_model(_Writer(graph).model)
+    model = _Writer(graph).model
+    builder = flatbuffers.Builder(sum(len(buffer.data) for buffer in model.buffers[1:]) + 2**20)
+    builder.Finish(model.Pack(builder), file_identifier=LITERT_IDENTIFIER)
+    return bytes(builder.Output())
 
 
 class _Writer:
@@ -68,11 +66,14 @@ class _Writer:
             if self._get_tensor(node) in (*self._subgraph.inputs, *self._subgraph.outputs):  # A tensor has one name.
                 self._write_node(node := Node("Reshape", [node], node.shape, dtype=node.dtype))
             self._subgraph.outputs.append(self._get_tensor(node))
-        self._set_signature_names([*graph.inputs, *graph.outputs])
+        inputs = list(map(self._name_tensor, graph.inputs, self._subgraph.inputs, strict=True))
+        outputs = list(map(self._name_tensor, graph.outputs, self._subgraph.outputs, strict=True))
+        self.model.signatureDefs = [schema.SignatureDefT(inputs, outputs, "serving_default")]
 
-    def _set_signature_names(self, names: Sequence[str]) -> None:
-        for index, name in zip([*self._subgraph.inputs, *self._subgraph.outputs], names, strict=True):
-            self._subgraph.tensors[index].name = name
+    def _name_tensor(self, name: str, index: int) -> Any:
+        """Name the tensor at `index`, and return its entry in the signature."""
+        self._subgraph.tensors[index].name = name
+        return schema.TensorMapT(name, index)
 
     def _get_tensor(self, node: Node) -> int:
         if node not in self._tensors:
@@ -86,6 +87,7 @@ class _Writer:
                 scale, zero_point = node.quantization
                 tensor.quantization = schema.QuantizationParametersT(scale=[scale], zeroPoint=[zero_point])
             self._tensors[node] = len(self._subgraph.tensors)
+            tensor.name = f"t{self._tensors[node]}"  # Converters to other formats need unique names.
             self._subgraph.tensors.append(tensor)
         return self._tensors[node]
 
@@ -98,18 +100,18 @@ class _Writer:
             self._subgraph.tensors[index].quantization = parameters
         return node
 
-    def _add(self, node: Node, *extra_inputs: Any, options: Any = None, outputs: Sequence[Node] = ()) -> None:
+    def _add(self, node: Node, *extra_inputs: Any, options: Any = None) -> None:
         """Append the operator of `node`. `extra_inputs` are further nodes, or lists of int32 parameters."""
         inputs = [each if isinstance(each, Node) else make_constant(np.int32(each)) for each in extra_inputs]
         inputs = [*node.inputs, *inputs]
-        code = getattr(schema.BuiltinOperator, _RENAMED.get(node.operator, node.operator.upper()))
+        name = _RENAMED.get(node.operator) or re.sub(r"\B(?=[A-Z])", "_", node.operator).upper()
+        code = getattr(schema.BuiltinOperator, name)
         versions = _INT8_VERSIONS if any(each.dtype == "int8" for each in inputs) else _FLOAT_VERSIONS
         version = versions.get(node.operator, 1)
         code_index = self._codes.setdefault((code, version), len(self._codes))
         if code_index == len(self.model.operatorCodes):
             self.model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), None, version, code))
-        indices = (list(map(self._get_tensor, nodes)) for nodes in (inputs, outputs or [node]))
-        operator = schema.OperatorT(code_index, *indices)
+        operator = schema.OperatorT(code_index, list(map(self._get_tensor, inputs)), [self._get_tensor(node)])
         if options:
             operator.builtinOptions = options
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
@@ -121,10 +123,9 @@ class _Writer:
             case "Conv" | "DepthwiseConv" | "Dense":
                 self._write_linear(node)
             case "MaxPool" | "AvgPool":
-                height, width = attributes["size"]
-                self._add(
-                    node, options=schema.Pool2DOptionsT(filterHeight=height, filterWidth=width, **_get_window(node))
-                )
+                options = schema.Pool2DOptionsT(**_get_window(node))
+                options.filterHeight, options.filterWidth = attributes["size"]
+                self._add(node, options=options)
             case "Mean" | "Sum" | "Max" | "Min":
                 self._add(node, attributes["axes"], options=schema.ReducerOptionsT(keepDims=True))
             case "LayerNorm":
@@ -144,10 +145,6 @@ class _Writer:
                 self._add(node, *bounds, options=schema.StridedSliceOptionsT())
             case "Gather":
                 self._add(node, options=schema.GatherOptionsT(axis=attributes["axis"]))
-            case "TopK":
-                outputs = [Node("TopK", [], node.shape, dtype=dtype) for dtype in (node.inputs[0].dtype, "int32")]
-                outputs[attributes["output_index"]] = node
-                self._add(node, node.shape[-1], outputs=outputs)
             case operator:
                 self._add(node, options=_DEFAULT_OPTIONS[operator]() if operator in _DEFAULT_OPTIONS else None)
 
@@ -159,9 +156,8 @@ class _Writer:
         if node.operator == "Dense":
             options = schema.FullyConnectedOptionsT(keepNumDims=True)
         else:
-            options = (schema.Conv2DOptionsT if node.operator == "Conv" else schema.DepthwiseConv2DOptionsT)(
-                **_get_window(node)
-            )
+            options_type = schema.Conv2DOptionsT if node.operator == "Conv" else schema.DepthwiseConv2DOptionsT
+            options = options_type(**_get_window(node))
             options.dilationHFactor, options.dilationWFactor = attributes["dilations"]
         options.fusedActivationFunction = activation
         if node.operator == "DepthwiseConv":

@@ -2,19 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from onnx import helper
 
-from plantkeras.conversion.graph.nodes import (
-    BINARY_OPERATORS,
-    REDUCTION_OPERATORS,
-    UNARY_OPERATORS,
-    Graph,
-    Node,
-)
+from plantkeras.conversion.graph.nodes import BINARY_OPERATORS, REDUCTION_OPERATORS, UNARY_OPERATORS, Graph, Node
 
 OPSET, IR_VERSION = 17, 8
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -119,14 +113,11 @@ class _Writer:
             )
         return self._constants[key]
 
-    def _add_with_outputs(self, operator: str, inputs: Sequence[Operand], count: int, **attributes: Any) -> list[str]:
-        names = [each if isinstance(each, str) else self._add_constant(each) for each in inputs]
-        outputs = [f"t{len(self.model.graph.node)}_{index}" for index in range(count)]
-        self.model.graph.node.append(helper.make_node(operator, names, outputs, **attributes))
-        return outputs
-
     def _add(self, operator: str, *inputs: Operand, **attributes: Any) -> str:
-        return self._add_with_outputs(operator, inputs, 1, **attributes)[0]
+        names = [each if isinstance(each, str) else self._add_constant(each) for each in inputs]
+        output = f"t{len(self.model.graph.node)}"
+        self.model.graph.node.append(helper.make_node(operator, names, [output], **attributes))
+        return output
 
     def _write_node(self, node: Node, inputs: list[str]) -> str:
         x, attributes, add = inputs[0], node.attributes, self._add
@@ -160,9 +151,6 @@ class _Writer:
                 return add("Slice", x, starts, stops, np.array(order, np.int64), steps)
             case "Gather":
                 return add("Gather", *inputs, axis=attributes["axis"])
-            case "TopK":
-                outputs = self._add_with_outputs("TopK", [x, np.array(node.shape[-1:], np.int64)], 2)
-                return add("Cast", outputs[attributes["output_index"]], to=_get_type(node.dtype))
             case "Cast":
                 return add("Cast", x, to=_get_type(node.dtype))
             case "Quantize":

@@ -57,14 +57,7 @@ def list_installed_gpus() -> list[GPUInfo]:
 
 
 def get_compilation_warnings(gpus: Sequence[GPUInfo]) -> list[str]:
-    """Warn of the GPUs whose kernels the driver must compile from PTX. TensorFlow's own warning is suppressed.
-
-    Args:
-        gpus: The GPUs that TensorFlow uses.
-
-    Returns:
-        One message for each distinct model of GPU that the TensorFlow wheel has no binary kernels for.
-    """
+    """Return a warning for each model in `gpus` whose kernels the driver must compile. TensorFlow's is suppressed."""
     return [
         f"TensorFlow has no precompiled kernels for the {gpu.name} (compute capability "
         f"{'.'.join(map(str, gpu.capability))}). The driver compiles them on first use, which can take 30 minutes "

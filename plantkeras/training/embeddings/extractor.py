@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from plantkeras.conversion.converter import ConvertedBackbone, load_converted_backbone
-from plantkeras.conversion.tracing import freeze_weights, name_outputs
+from plantkeras.conversion.tracing import freeze_weights
 from plantkeras.recipes.recipe import LiteRTPrecision
 from plantkeras.training.distributed.error_translation import is_out_of_memory
 from plantkeras.training.distributed.strategy import DistributedContext
@@ -74,7 +74,7 @@ class KerasExtractor:
                 size = min(row_count, self._replica_batch_size * replica_count)
                 try:
                     outputs = self._embed_batch({name: value[:size] for name, value in batch.items()})
-                    arrays = name_outputs(tf.nest.map_structure(np.array, outputs))
+                    arrays = {name: value.numpy() for name, value in outputs.items()}
                 except tf.errors.OpError as error:
                     if not is_out_of_memory(error) or self._replica_batch_size == 1:
                         raise

@@ -65,7 +65,7 @@ def fit_model(
     try:
         with open_history_logger(run, recipe, distributed) as log_history, defer_interrupts() as interrupted:
             log_history(state.history)
-            run_epochs = partial(_run_epochs, model, steps, train, validation, recipe, batch_size, state)
+            run_epochs = partial(_run_epochs, steps, train, validation, recipe, batch_size, state)
             for _ in _retry_on_out_of_memory(run_epochs, steps, batch_size, distributed):
                 log_history(state.history)
                 if distributed.all_reduce_any(interrupted.is_set()):
@@ -105,7 +105,6 @@ def _retry_on_out_of_memory(
 
 
 def _run_epochs(
-    model: keras.Model,
     steps: StepRunner,
     train: LabeledDataset,
     validation: LabeledDataset,
@@ -114,7 +113,7 @@ def _run_epochs(
     state: TrainingState,
 ) -> Iterator[None]:
     """Run the remaining epochs, and yield wherever `state` and the weights form a consistent checkpoint."""
-    steps_per_epoch = len(train) // batch_size
+    model, steps_per_epoch = steps.model, len(train) // batch_size
     step = first_step = len(state.history) * steps_per_epoch + int(state.totals.sample_count) // batch_size
     if step:
         log_info(f"Resuming after {format_count(step, 'step')}.")

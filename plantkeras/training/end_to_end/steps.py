@@ -31,7 +31,7 @@ class StepRunner:
     def __init__(
         self, model: keras.Model, task: Task, distributed: DistributedContext, *, weight_decay: float = 0, seed: int = 0
     ) -> None:
-        self._model, self._task, self._distributed = model, task, distributed
+        self.model, self._task, self._distributed = model, task, distributed
         self._weight_decay, self._seed = weight_decay, seed
         self._micro_batch_size: int | None = None
         self.train_step = self._distribute_step(self._train_replica)
@@ -75,12 +75,12 @@ class StepRunner:
 
     def _compute_totals(self, batch: Batch, *, training: bool) -> tf.Tensor:
         inputs, targets, weights = batch
-        with override_convolutions(self._model) if self._distributed.prefers_winograd else nullcontext():
-            logits = call_with_named_inputs(self._model, inputs, training=training)
+        with override_convolutions(self.model) if self._distributed.prefers_winograd else nullcontext():
+            logits = call_with_named_inputs(self.model, inputs, training=training)
         return compute_totals(self._task, logits, targets, weights)
 
     def _train_replica(self, batch: Batch, step: tf.Tensor) -> tf.Tensor:
-        optimizer, weights = self._model.optimizer, self._model.trainable_weights
+        optimizer, weights = self.model.optimizer, self.model.trainable_weights
         replica, replica_count = tf.distribute.get_replica_context(), self._distributed.replica_count
         sample_count = tf.reduce_sum(tf.sign(batch[2]))
         if self._micro_batch_size:
@@ -90,9 +90,7 @@ class StepRunner:
         with tf.control_dependencies(gradients):  # A step that runs out of memory is repeated, so it updates no weight.
             optimizer.apply(replica.all_reduce("SUM", gradients), weights)
         # Keras keeps moving averages for each replica, so each would validate a different model.
-        if replica_count > 1 and (
-            averages := [each for each in self._model.weights if each.name.startswith("moving_")]
-        ):
+        if replica_count > 1 and (averages := [each for each in self.model.weights if each.name.startswith("moving_")]):
             values = [tf.identity(average.value) for average in averages]  # A bare read has no device.
             for average, mean in zip(averages, replica.all_reduce("MEAN", values), strict=True):
                 average.assign(mean)
@@ -112,7 +110,7 @@ class StepRunner:
             terms = self._compute_gradients(micro_batch, step * count + index, sample_count, 1 / count)
             return index + 1, list(map(tf.add, sums, terms, strict=True))
 
-        shapes = [(len(StepTotals()),), *(weight.shape for weight in self._model.trainable_weights)]
+        shapes = [(len(StepTotals()),), *(weight.shape for weight in self.model.trainable_weights)]
         initial = tf.zeros_like(step), list(map(tf.zeros, shapes))
         return list(tf.while_loop(lambda index, _: index < count, add_micro_batch, initial, parallel_iterations=1)[1])
 
@@ -120,14 +118,14 @@ class StepRunner:
         self, batch: Batch, step: tf.Tensor, sample_count: tf.Tensor, decay_fraction: float = 1
     ) -> list[tf.Tensor]:
         """Return the totals of `batch`, then its term of each gradient, on a replica with `sample_count` samples."""
-        weights, replica_count = self._model.trainable_weights, self._distributed.replica_count
-        with tf.GradientTape() as tape, override_seed_generators(self._model, self._make_seed_source(step)):
+        weights, replica_count = self.model.trainable_weights, self._distributed.replica_count
+        with tf.GradientTape() as tape, override_seed_generators(self.model, self._make_seed_source(step)):
             totals = self._compute_totals(batch, training=True)
             loss = StepTotals(*tf.unstack(totals)).loss_sum / (sample_count * replica_count)
             if self._weight_decay:
                 norms = [tf.nn.l2_loss(weight.value) for weight in weights if has_weight_decay(weight)]
                 loss += decay_fraction * self._weight_decay * tf.add_n(norms) / replica_count
-            loss = self._model.optimizer.scale_loss(loss)
+            loss = self.model.optimizer.scale_loss(loss)
         # `unconnected_gradients="zero"` fails on Keras variables, whose `dtype` is a string.
         return [totals] + [
             tf.zeros(weight.shape, weight.dtype) if gradient is None else gradient
