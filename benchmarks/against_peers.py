@@ -171,7 +171,8 @@ def main() -> None:
     arguments = parser.parse_args()
     tables = [arguments.data.absolute() / f"{name}.csv" for name in arguments.sets]
     if missing := [str(table) for table in tables if not table.is_file()]:
-        parser.error(f"{', '.join(missing)} not found. Pass BENCHMARK_DATA=DIRECTORY to make; see docs/benchmarks.md.")
+        advice = "Pass BENCHMARK_DATA=DIRECTORY to make; see docs/architecture/benchmarks.md."
+        parser.error(f"{', '.join(missing)} not found. {advice}")
     with tempfile.TemporaryDirectory() as directory:
         runs_directory = arguments.runs or Path(directory, "runs")
         results = {}

@@ -14,7 +14,7 @@ BACKGROUNDS = ("paper", "ruler", "wood", "gravel", "grass")
 
 
 def simulate_view(pixels: RGBImage, kind: str, rng: np.random.Generator, border: int = cv2.BORDER_CONSTANT) -> RGBImage:
-    """Return one view of `pixels`, padded by the OpenCV mode `border`. docs/benchmarks.md describes each `kind`."""
+    """Return one view of `pixels`, padded by the OpenCV mode `border`. `kind` is one of `VIEW_KINDS`."""
     size = np.array(pixels.shape[1::-1])
     max_degrees, max_shift, min_crop, max_crop = {
         "burst": (2, 0.02, 0.84, 0.84),

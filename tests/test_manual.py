@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from plantkeras.cli.arguments import build_parser
 from plantkeras.runs import Run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+MANUAL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDE_PAGES = sorted(ROOT.glob("docs/guide/*.md"))
+PAGES = [*MANUAL_PAGES, ROOT / "CHANGELOG.md"]
 PLANTKERAS = sys.executable, "-m", "plantkeras"
 
 
@@ -103,6 +106,22 @@ def test_architecture_page_names_existing_code():
     function_names = re.findall(r"[`.]([a-z_]+)`", function_cells)
     assert function_names
     assert [name for name in function_names if f"def {name}(" not in code] == []
+
+
+@pytest.mark.parametrize(
+    ("pages", "max_word_count"), [(GUIDE_PAGES, 8_000), (MANUAL_PAGES, 26_000)], ids=["guide", "manual"]
+)
+def test_word_count_is_within_limit(pages, max_word_count):
+    """Words are delimited by whitespace, as for `wc -w`."""
+    assert 0 < sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= max_word_count
+
+
+@pytest.mark.parametrize("page", GUIDE_PAGES, ids=lambda page: page.name)
+def test_guide_commands_parse(page):
+    lines = re.findall(r"^plantkeras ([^>\n]+)", "".join(read_code_blocks(page, "sh")), re.MULTILINE)
+    assert lines
+    for arguments in map(shlex.split, lines):
+        assert build_parser().parse_known_args(arguments)[1] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

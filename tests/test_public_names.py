@@ -184,8 +184,10 @@ def list_parameters(function):
 
 
 def read_table_names(page, heading):
-    """Return the code-formatted names in the first column of the tables under `heading`, up to the next heading."""
-    section = (ROOT / "docs" / page).read_text(encoding="utf-8").split(f"\n{heading}\n")[1].partition("\n#")[0]
+    """Return the code-formatted names in the first column of the tables under `heading` of a reference `page`."""
+    section = (
+        (ROOT / "docs" / "reference" / page).read_text(encoding="utf-8").split(f"\n{heading}\n")[1].partition("\n#")[0]
+    )
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     return set(re.findall(r"`\[?([\w.-]+)", first_cells))
 
@@ -288,7 +290,7 @@ def test_run_files_match_code_and_manual(fast_run):
     assert {path.name for path in fast_run.path.glob("[!.]*")} == to_set(RUN_FILES)
     known_paths = [value.name for _, value in inspect.getmembers(fast_run) if isinstance(value, Path)]
     assert to_set(OPTIONAL_RUN_FILES) <= set(known_paths)
-    assert read_table_names("reference.md", "## The run directory") <= to_set(RUN_FILES, OPTIONAL_RUN_FILES)
+    assert read_table_names("runs.md", "## The run directory") <= to_set(RUN_FILES, OPTIONAL_RUN_FILES)
     assert_documented(RUN_FILES, OPTIONAL_RUN_FILES)
 
 
@@ -354,7 +356,7 @@ def test_litert_signature_has_documented_names(fast_run):
 
 def test_saved_model_signatures_have_documented_names(get_result):
     model = tf.saved_model.load(get_result("search").best.path / "saved_model")
-    assert set(model.signatures) == set(SAVED_MODEL_SIGNATURES) == read_table_names("deployment.md", "### SavedModel")
+    assert set(model.signatures) == set(SAVED_MODEL_SIGNATURES) == read_table_names("exports.md", "## SavedModel")
     for name, (inputs, outputs) in SAVED_MODEL_SIGNATURES.items():
         assert set(model.signatures[name].structured_input_signature[1]) == to_set(inputs)
         assert set(model.signatures[name].structured_outputs) == to_set(outputs)
@@ -367,7 +369,7 @@ def test_manual_shows_only_listed_functions():
     )
     dotted_paths = re.findall(r"\bplantkeras((?:\.\w+)+)", MANUAL_CODE) + re.findall(r"\bmodels(\.\w+)\(", MANUAL_CODE)
     assert set(re.findall(r"\w+", " ".join(dotted_paths))) - listed == {"load_model"}  # keras.models.load_model
-    assert read_table_names("reference.md", "## Python") == set(FUNCTIONS)
+    assert read_table_names("commands.md", "## Python") == set(FUNCTIONS)
 
 
 def test_manual_shows_only_listed_commands_and_flags():
@@ -378,5 +380,5 @@ def test_manual_shows_only_listed_commands_and_flags():
 def test_manual_shows_only_listed_keys():
     set_keys = re.findall(r"--(?:set|grid) (?:network\.)?([a-z_]+)=", MANUAL_CODE)
     assert set(set_keys) <= to_set(RECIPE_KEYS, *BUILDERS.values())
-    assert read_table_names("reports.md", "## Metrics") == to_set(METRIC_KEYS, "sources severity segmentation")
-    assert read_table_names("audit.md", "## The audit") == to_set(JSON_KEYS["audit"], "label_sets grades masks")
+    assert read_table_names("runs.md", "## Metrics") == to_set(METRIC_KEYS, "sources severity segmentation")
+    assert read_table_names("groups.md", "## The audit") == to_set(JSON_KEYS["audit"], "label_sets grades masks")

@@ -1,4 +1,4 @@
-"""The examples in docs/deployment.md."""
+"""The examples in docs/reference/exports.md."""
 
 import base64
 import json
@@ -17,7 +17,7 @@ import plantkeras
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-MANUAL = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs" / "reference" / "exports.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ from tests.pairwise.factors import (
 )
 from tests.pairwise.training import check_train
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 # The network of `accurate` contains that of `fast`, which the `fast_run` fixture also trains.
 CORE_RUNS = [name for name in TEMPLATES if name.endswith(("-base", "-fine-tuned")) and not name.startswith("fast-")]
 
@@ -50,7 +50,7 @@ def test_factors_include_every_documented_key_and_frozen_recipe():
 
 
 def test_factors_include_every_documented_command_and_format():
-    reference = (DOCS / "reference.md").read_text(encoding="utf-8")
+    reference = (DOCS / "commands.md").read_text(encoding="utf-8")
     (subparsers,) = (action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction))
     documented = set(re.findall(r"^plantkeras (\w+)", reference, re.MULTILINE)) | set(subparsers.choices)
     assert documented == set(re.findall(r"\bcheck_([a-z]+)\(", Path(__file__).read_text(encoding="utf-8")))

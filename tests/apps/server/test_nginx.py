@@ -17,7 +17,7 @@ from plantkeras.apps.server.uploads import MAX_BODY_BYTES
 from tests.apps.server.running_server import MODEL, serve_in_thread, start_upload, wait_until
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
-MANUAL = Path(__file__).parents[3] / "docs" / "app.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "reference" / "apps.md"
 
 pytestmark = pytest.mark.skipif(not NGINX, reason="needs nginx")
 
