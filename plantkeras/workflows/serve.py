@@ -1,8 +1,10 @@
 """`plantkeras serve`: the diagnosis page and a JSON API, without TensorFlow."""
 
+from pathlib import Path
+
 from plantkeras.apps.diagnosis.advice import read_advice
 from plantkeras.apps.server.app import create_app
-from plantkeras.apps.server.server import run_server
+from plantkeras.apps.server.server import limit_retained_memory, run_server
 from plantkeras.inference.predictor import Predictor
 from plantkeras.utils.console import suppress_native_logs
 from plantkeras.utils.files import PathLike
@@ -22,5 +24,6 @@ def serve(model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, advice:
     """
     with suppress_native_logs():
         predictor = Predictor(model)
-    entries = read_advice(advice, predictor.classes, predictor.is_multilabel) if advice is not None else []
-    run_server(create_app(predictor, model, entries), host, port)
+    app = create_app(predictor, Path(model).expanduser(), read_advice(advice, predictor.classes))
+    limit_retained_memory()
+    run_server(app, host, port)

@@ -28,15 +28,17 @@ class AdviceEntry(TypedDict):
     language: str
 
 
-def read_advice(path: PathLike, classes: Sequence[str], is_multilabel: bool = False) -> list[AdviceEntry]:
-    """Return the rows of the table at `path` that apply to `classes`, in order, with labels spelled as in `classes`.
+def read_advice(path: PathLike | None, classes: Sequence[str]) -> list[AdviceEntry]:
+    """Return the rows of any table at `path` that apply to `classes`, in order, with labels spelled as in `classes`.
 
-    If `is_multilabel`, a `healthy` row that is no class serves the empty list of labels, unless `none` has a row.
+    A `healthy` row that is no class serves the empty list of labels, unless `none` has a row.
     Rows of other labels, and classes without a row, are logged as warnings.
 
     Raises:
         InputError: If the table is missing or malformed, repeats a label in one language, or matches no label.
     """
+    if path is None:
+        return []
     table = _read_table(Path(path).expanduser())
     columns = [next(iter(table.match_columns({name})), None) for name in COLUMNS]
     known_labels = [*ABSTENTION_STATUSES, NO_LABELS, *classes]
@@ -52,7 +54,7 @@ def read_advice(path: PathLike, classes: Sequence[str], is_multilabel: bool = Fa
         language = unicodedata.normalize("NFKC", language).removesuffix(".")  # Otherwise a tag is read as a name.
         language = languages_by_key.setdefault(make_match_key(language), language)
         entry = AdviceEntry(label=label or NO_LABELS, name=name, advice=advice, language=language)
-        if label is None and is_multilabel and is_healthy_label(cell):
+        if label is None and is_healthy_label(cell):
             healthy_entries.setdefault((NO_LABELS, language), entry)
         elif label is None:
             unknown_labels.append(cell)

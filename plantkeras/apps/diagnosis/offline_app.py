@@ -7,20 +7,14 @@ host therefore cannot pair one version's model with another's card or advice.
 import base64
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from plantkeras.apps.diagnosis import page
 from plantkeras.apps.diagnosis.advice import AdviceEntry, read_advice
 from plantkeras.apps.diagnosis.onnx_runtime import SCRIPT_NAME, RuntimeFiles, load_onnx_runtime
-from plantkeras.apps.diagnosis.page import (
-    CONFIG_NAME,
-    SERVICE_WORKER_NAME,
-    STATIC_DIRECTORY,
-    DeviceFiles,
-    FilePart,
-    create_page_config,
-    hash_content,
-)
 from plantkeras.errors import InputError
 from plantkeras.images.preprocessing import SEGMENTED_INPUT
 from plantkeras.inference.predictor import Predictor
@@ -53,10 +47,7 @@ class OfflineApp:
                 f"{run.path} has a segmented view, which a browser cannot compute. "
                 "Use `plantkeras serve`, or train without that view."
             )
-        advice = (
-            read_advice(advice_table, predictor.classes, predictor.is_multilabel) if advice_table is not None else []
-        )
-        return cls(run, advice, load_onnx_runtime())
+        return cls(run, read_advice(advice_table, predictor.classes), load_onnx_runtime())
 
     @staticmethod
     def create_directory(directory: Path) -> Path:
@@ -69,31 +60,24 @@ class OfflineApp:
         model = (directory / MODEL_NAME).read_bytes()
         (directory / MODEL_NAME).unlink()
         card = read_model_card(self.run).encode()
-        card_name = f"model_card-{hash_content(card)}.html"
-        device = DeviceFiles(
-            model=_write_parts(directory, "model", model),
-            runtime=_write_parts(directory, "onnxruntime", self.runtime.gzipped_wasm),
-        )
-        config = create_page_config(self.run.path, model, self.advice, card_name, device)
-        files = {path.name: path.read_bytes() for path in sorted(STATIC_DIRECTORY.glob("[!.]*"))}
-        files |= {SCRIPT_NAME: self.runtime.script, card_name: card, CONFIG_NAME: json.dumps(config).encode()}
+        card_name = f"model_card-{page.hash_content(card)}.html"
+        model_parts = list(_write_parts(directory, "model", model))
+        runtime_parts = list(_write_parts(directory, "onnxruntime", self.runtime.gzipped_wasm))
+        device = {"model": model_parts, "runtime": runtime_parts}
+        config = page.create_config(self.run.path, model, self.advice, card_name, device)
+        files = {path.name: path.read_bytes() for path in sorted(page.STATIC_DIRECTORY.glob("[!.]*"))}
+        files |= {SCRIPT_NAME: self.runtime.script, card_name: card, page.CONFIG_NAME: json.dumps(config).encode()}
         entries = [_write_file(directory / name, content) for name, content in files.items()]
-        entries += [
-            {"url": part["url"], "integrity": f"sha256-{part['sha256']}"}
-            for part in device["model"] + device["runtime"]
-        ]
-        _write_service_worker(directory, entries)
+        _write_service_worker(directory, entries + model_parts + runtime_parts)
 
 
-def _write_parts(directory: Path, stem: str, content: bytes) -> list[FilePart]:
-    """Write `content` as files of at most `MAX_PART_BYTES`, and describe them in order."""
-    parts = []
+def _write_parts(directory: Path, stem: str, content: bytes) -> Iterator[dict[str, Any]]:
+    """Write `content` as files of at most `MAX_PART_BYTES`, and yield their entries in order."""
     for start in range(0, len(content), MAX_PART_BYTES):
         part = content[start : start + MAX_PART_BYTES]
-        name = f"{stem}-{hash_content(part)}.bin"  # Some hosts add Content-Encoding to .gz.
+        name = f"{stem}-{page.hash_content(part)}.bin"  # Some hosts add Content-Encoding to .gz.
         (directory / name).write_bytes(part)
-        parts.append(FilePart(url=name, byte_count=len(part), sha256=_encode_digest(part)))
-    return parts
+        yield {"url": name, "byte_count": len(part), "integrity": _format_integrity(part)}
 
 
 def _write_file(path: Path, content: bytes) -> dict[str, str]:
@@ -102,25 +86,25 @@ def _write_file(path: Path, content: bytes) -> dict[str, str]:
     Hosts insert scripts into HTML, so it ends with a `marker` in place of a subresource `integrity`. They recompress
     icons, which are not verified.
     """
-    digest = hash_content(content)
+    digest = page.hash_content(content)
     entry = {"url": f"{path.name}?v={digest}"}
     if path.suffix == ".html":
         content += f'<template id="version-{digest}"></template>\n'.encode()
         entry["marker"] = f"version-{digest}"
     elif path.stem != "icon":
-        entry["integrity"] = f"sha256-{_encode_digest(content)}"
+        entry["integrity"] = _format_integrity(content)
     path.write_bytes(content)
     return entry
 
 
-def _write_service_worker(directory: Path, entries: list[dict[str, str]]) -> None:
+def _write_service_worker(directory: Path, entries: list[dict[str, Any]]) -> None:
     """Write the service worker with the `entries` of the app's files. If any changes, browsers install it again."""
     files = json.dumps(entries, indent=2)
-    code = Path(__file__).with_name(SERVICE_WORKER_NAME).read_text(encoding="utf-8")
+    code = Path(__file__).with_name(page.SERVICE_WORKER_NAME).read_text(encoding="utf-8")
     # The closing brace makes a truncated copy a syntax error, so that it is never installed.
-    script = f'{{\nconst VERSION = "{hash_content(files.encode())}";\nconst FILES = {files};\n\n{code}}}\n'
-    (directory / SERVICE_WORKER_NAME).write_text(script, encoding="utf-8")
+    script = f'{{\nconst VERSION = "{page.hash_content(files.encode())}";\nconst FILES = {files};\n\n{code}}}\n'
+    (directory / page.SERVICE_WORKER_NAME).write_text(script, encoding="utf-8")
 
 
-def _encode_digest(content: bytes) -> str:
-    return base64.b64encode(hashlib.sha256(content).digest()).decode()
+def _format_integrity(content: bytes) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(content).digest()).decode()

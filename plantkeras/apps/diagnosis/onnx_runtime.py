@@ -7,13 +7,13 @@ import io
 import os
 import tarfile
 import zlib
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 from plantkeras.errors import DownloadError
-from plantkeras.utils.cache import compute_digest, ensure_cache_entry, lock_cache_entry
+from plantkeras.utils.cache import compute_digest
 from plantkeras.utils.console import log_info
-from plantkeras.utils.files import remove_path
+from plantkeras.utils.files import get_cache_directory, write_atomically
 
 VERSION = "1.31.1"
 SHA512 = "5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw=="
@@ -39,39 +39,26 @@ def load_onnx_runtime() -> RuntimeFiles:
     Raises:
         DownloadError: If the download fails or has a wrong checksum.
     """
-    name = f"onnxruntime-web-{VERSION}-{compute_digest(SHA512)}"
-    directory = ensure_cache_entry(name, _extract_runtime)
-    if files := _read_verified_files(directory):
-        return files
-    log_info(f"The cached copy of ONNX Runtime Web {VERSION} is corrupt.")
-    with lock_cache_entry(directory):
-        if not _read_verified_files(directory):  # Another process may have replaced it during the wait.
-            remove_path(directory)
-    if files := _read_verified_files(ensure_cache_entry(name, _extract_runtime)):
-        return files
-    raise DownloadError(f"{directory} has a wrong SHA-256 checksum after a new download. Check that disk.")
-
-
-def _read_verified_files(directory: Path) -> RuntimeFiles | None:
-    try:
+    directory = get_cache_directory("sources") / f"onnxruntime-web-{VERSION}-{compute_digest(SHA512)}"
+    with suppress(OSError, EOFError, zlib.error):
         files = RuntimeFiles((directory / SCRIPT_NAME).read_bytes(), (directory / WASM_NAME).read_bytes())
-        digest = hashlib.sha256(files.script + gzip.decompress(files.gzipped_wasm)).hexdigest()
-    except OSError, EOFError, zlib.error:
-        return None
-    return files if digest == FILES_SHA256 else None
+        if hashlib.sha256(files.script + gzip.decompress(files.gzipped_wasm)).hexdigest() == FILES_SHA256:
+            return files
+    files = _extract_runtime(_download_tarball())
+    directory.mkdir(exist_ok=True)
+    for name, content in zip((SCRIPT_NAME, WASM_NAME), files, strict=True):
+        with write_atomically(directory / name) as temporary:
+            temporary.write_bytes(content)
+    return files
 
 
-def _extract_runtime(directory: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(_download_tarball())) as archive:
-
-        def read_member(name: str) -> bytes:
-            member = archive.extractfile(f"package/dist/{name}")
-            assert member is not None
-            return member.read()
-
-        (directory / SCRIPT_NAME).write_bytes(read_member("ort.wasm.bundle.min.mjs"))
+def _extract_runtime(tarball: bytes) -> RuntimeFiles:
+    with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
+        script = archive.extractfile("package/dist/ort.wasm.bundle.min.mjs")
+        wasm = archive.extractfile("package/dist/ort-wasm-simd-threaded.wasm")
+        assert script and wasm
         # It shrinks to a quarter, on any host and in the device's storage.
-        (directory / WASM_NAME).write_bytes(gzip.compress(read_member("ort-wasm-simd-threaded.wasm"), 6, mtime=0))
+        return RuntimeFiles(script.read(), gzip.compress(wasm.read(), 6, mtime=0))
 
 
 def _download_tarball() -> bytes:

@@ -1,6 +1,7 @@
 """Runs an ASGI application until SIGINT or SIGTERM."""
 
-import asyncio
+import ctypes
+import platform
 import socket
 from contextlib import suppress
 from typing import Any, override
@@ -15,22 +16,22 @@ from plantkeras.utils.console import log_info
 SHUTDOWN_TIMEOUT_SECONDS = 8
 """How long requests in progress may delay the exit. Docker sends SIGKILL after 10."""
 HEADER_TIMEOUT_SECONDS = 30
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+"""Parameters of `mallopt`, from malloc.h."""
 
 
 class _HeaderTimeoutProtocol(H11Protocol):
     """Drops a connection whose next request header is late. Uvicorn's keep-alive timer ends at the first byte."""
 
-    _header_timer: asyncio.TimerHandle
-
     @override
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._start_header_timer()
+        self._header_timer = self.loop.call_later(HEADER_TIMEOUT_SECONDS, self._abort_if_waiting)
 
     @override
     def on_response_complete(self) -> None:
         self._header_timer.cancel()
-        self._start_header_timer()
+        self._header_timer = self.loop.call_later(HEADER_TIMEOUT_SECONDS, self._abort_if_waiting)
         super().on_response_complete()
 
     @override
@@ -38,12 +39,9 @@ class _HeaderTimeoutProtocol(H11Protocol):
         self._header_timer.cancel()
         super().connection_lost(exc)
 
-    def _start_header_timer(self) -> None:
-        def abort_if_waiting() -> None:
-            if self.cycle is None or self.cycle.response_complete:
-                self.transport.abort()
-
-        self._header_timer = self.loop.call_later(HEADER_TIMEOUT_SECONDS, abort_if_waiting)
+    def _abort_if_waiting(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
 
 
 def create_server(app: ASGIApp, **options: Any) -> uvicorn.Server:
@@ -66,6 +64,19 @@ def run_server(app: ASGIApp, host: str, port: int) -> None:
         url_host = f"[{host}]" if listener.family == socket.AF_INET6 else host
         log_info(f"Serving on http://{url_host}:{listener.getsockname()[1]}/ (Ctrl-C to stop)")
         server.run([listener])
+
+
+def limit_retained_memory(threshold_bytes: int = 4 << 20) -> None:
+    """Make glibc release the heap's free pages, and for the rest of the process each block over `threshold_bytes`.
+
+    Loading the default recipe's model leaves 140 MB free in the heap. And by default each thread's arena keeps up to
+    64 MB, while the HEIC decoder starts new threads for every image.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, threshold_bytes)
+        libc.mallopt(_M_MMAP_THRESHOLD, threshold_bytes)
+        libc.malloc_trim(0)
 
 
 def _create_listener(host: str, port: int) -> socket.socket:

@@ -49,13 +49,15 @@ class UploadReader:
 
         Raises:
             HTTPException: 400 for a malformed or incomplete body, 408 for a stalled client, 413 for a body over
-                `MAX_BODY_BYTES`, or 503 for an upload that is evicted at `MAX_BUFFERED_BYTES`.
+                `MAX_BODY_BYTES`, or 503 on eviction at `MAX_BUFFERED_BYTES` and on cancellation.
         """
         _check_body_size(int(request.headers.get("content-length", 0)))
         transfer = _Transfer(asyncio.timeout(IDLE_TIMEOUT_SECONDS), asyncio.get_running_loop().time())
         try:
             with ExitStack() as files:
                 yield await self._receive_uploads(request, transfer, files)
+        except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired. It would log a traceback.
+            raise make_overload_error("the server is shutting down") from None
         finally:
             self._buffered_bytes -= transfer.byte_count
 
@@ -78,8 +80,6 @@ class UploadReader:
             raise make_overload_error(f"the server cannot write a temporary file ({error.strerror})") from None
         except ClientDisconnect:
             raise HTTPException(HTTPStatus.BAD_REQUEST, "the client disconnected during the upload") from None
-        except asyncio.CancelledError:  # Uvicorn's shutdown timeout has expired. It would log a traceback.
-            raise make_overload_error("the server is shutting down") from None
         finally:
             self._transfers.discard(transfer)
 

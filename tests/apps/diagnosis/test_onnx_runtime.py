@@ -28,9 +28,7 @@ def test_truncated_cached_runtime_is_replaced(tmp_path, monkeypatch, name):
     monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path))
     path = shutil.copytree(entry, get_cache_directory("sources") / entry.name) / name
     path.write_bytes(path.read_bytes()[:-1000])
-    monkeypatch.setattr(
-        "plantkeras.apps.diagnosis.onnx_runtime._extract_runtime",
-        lambda target: shutil.copytree(entry, target, dirs_exist_ok=True),
-    )
+    monkeypatch.setattr("plantkeras.apps.diagnosis.onnx_runtime._download_tarball", lambda: b"tarball")
+    monkeypatch.setattr("plantkeras.apps.diagnosis.onnx_runtime._extract_runtime", {b"tarball": expected}.get)
     assert load_onnx_runtime() == expected
     assert path.read_bytes() == (entry / name).read_bytes()

@@ -127,7 +127,7 @@ def test_openapi_describes_every_response_field(client, images):
     assert set(description["paths"]) == {"/predict", "/health"}
     assert set(description["paths"]["/predict"]["post"]["responses"]) == {"200", "400", "408", "413", "422", "503"}
     fields = description["components"]["schemas"]["Prediction"]["properties"]
-    assert set(client.post("/predict", content=b"").json()) <= set(fields)
+    assert set(client.post("/predict", content=b"").json()) | {"mask"} <= set(fields)
 
 
 def test_unusable_address_is_an_input_error(client):

@@ -59,18 +59,18 @@ function describeResponse({ ok, status, type }, detail) {
   return new Failure(reason, "Try again in a minute. If this goes on, tell the site's owner.", "retry");
 }
 
-/** Return the contents of a file of the export as a blob, once they match its `byte_count` and `sha256`. */
-export async function downloadFile({ url, byte_count: byteCount, sha256 }, onProgress) {
+/** Return the contents of a file of the export as a blob, once they match its `byte_count` and `integrity`. */
+export async function downloadFile({ url, byte_count: byteCount, integrity }, onProgress) {
   for (const cache of ["default", "reload"]) { // The HTTP cache may hold a copy from a half-finished upload.
     const { blob } = await sendRequest(url, { cache, onProgress });
-    if (blob.size === byteCount && (await hasDigest(blob, sha256))) return blob;
+    if (blob.size === byteCount && (await hasIntegrity(blob, integrity))) return blob;
   }
   const nextStep = "The app may be in the middle of an update. Try again in a few minutes. If this goes on, ask the site's owner to upload it again.";
   throw new Failure(`the file ${url} is missing or incomplete on the server`, nextStep, "retry");
 }
 
-async function hasDigest(blob, sha256) {
+async function hasIntegrity(blob, integrity) {
   if (!crypto.subtle) return true; // Plain HTTP has none. The file's name still identifies its contents.
   const digest = await crypto.subtle.digest("SHA-256", await blob.arrayBuffer());
-  return btoa(String.fromCharCode(...new Uint8Array(digest))) === sha256;
+  return `sha256-${btoa(String.fromCharCode(...new Uint8Array(digest)))}` === integrity;
 }
