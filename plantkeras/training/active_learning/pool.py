@@ -1,8 +1,10 @@
 """The pool that `suggest` selects from: its readable images, their groups, and which of them a run has labels for."""
 
+import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.datasets.prepared_records import read_run_manifest
@@ -10,19 +12,21 @@ from plantkeras.deduplication.grouping import find_related_sets
 from plantkeras.deduplication.index_sets import find_components, index_by_key
 from plantkeras.deduplication.scan import FingerprintIndex, scan_images
 from plantkeras.errors import InputError
+from plantkeras.images.discovery import make_absolute
+from plantkeras.images.inputs import ImageInput, get_image_path, iterate_images
 from plantkeras.runs import Run
 from plantkeras.sources.directories.group_directories import group_by_parent
 from plantkeras.sources.tables.review_columns import EXCLUSION_REASON
 from plantkeras.splitting.training_data import read_training_data
 from plantkeras.utils.console import log_info
+from plantkeras.utils.files import PathLike
 from plantkeras.utils.text import format_count, make_printable
 
 MAX_CANDIDATES, MAX_LABELED = 3000, 1000
 """A larger pool is subsampled to this many images of each kind, which bounds the time and memory of selection."""
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(NamedTuple):
     """Distinct images. The `group` of each sample holds its duplicates and repeated views.
 
     Attributes:
@@ -35,18 +39,16 @@ class Pool:
     labeled: list[Sample]
     sizes: list[tuple[int, int]]
 
-    @property
-    def samples(self) -> list[Sample]:
-        return [*self.labeled, *self.candidates]
 
-
-def read_pool(paths: Iterable[Path], run: Run | None) -> Pool:
-    """Fingerprint and group the images at the absolute `paths`, and match them to the labeled images of `run`.
+def read_pool(photos: PathLike | Iterable[PathLike], run: Run | None) -> Pool:
+    """Fingerprint and group the files and directories `photos`, and match them to the labeled images of `run`.
 
     Raises:
         InputError: If no image is left to select.
     """
-    manifest, fingerprints = scan_images(Manifest(list(map(_create_sample, dict.fromkeys(paths)))))
+    if not (samples := list(dict.fromkeys(map(_create_sample, iterate_images(photos))))):
+        raise InputError("photos is empty. Give image files, or a directory of them.")
+    manifest, fingerprints = scan_images(Manifest(samples))
     if skipped := manifest.skipped:
         example = f"{skipped[0]['path']}: {skipped[0]['reason']}"
         if not manifest.included_samples:
@@ -74,7 +76,11 @@ def read_pool(paths: Iterable[Path], run: Run | None) -> Pool:
     return Pool(_subsample(candidates, MAX_CANDIDATES), _subsample(labeled, MAX_LABELED), sizes)
 
 
-def _create_sample(path: Path) -> Sample:
+def _create_sample(image: ImageInput) -> Sample:
+    if (name := get_image_path(image)) is None:
+        raise InputError("suggest lists images by path, so it takes files and directories, not bytes or arrays.")
+    if not os.path.lexists(path := make_absolute(Path(name))):
+        raise InputError(f"{name} does not exist. Give image files, or a directory of them.")
     is_unicode = make_printable(str(path)) == str(path)
     return Sample(path=path, label="", excluded="" if is_unicode else "a table cannot hold its non-Unicode name")
 

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dger
 from sklearn.utils.extmath import randomized_svd
 
+from plantkeras.predictions import Prediction
 from plantkeras.utils.arrays import Floats
 from plantkeras.utils.linalg import compute_mean_and_std
 
@@ -27,10 +29,9 @@ def select_images(
     embeddings: Floats,
     count: int,
     *,
-    probabilities: Floats | None = None,
-    groups: Sequence[object] | None = None,
+    uncertainties: Sequence[float] = (),
+    groups: Sequence[str] | None = None,
     labeled: Sequence[int] = (),
-    is_multilabel: bool = False,
     scale_groups: Sequence[slice] = (),
 ) -> list[int]:
     """Select the rows that are most worth labeling. The result is deterministic, and no argument is modified.
@@ -38,46 +39,44 @@ def select_images(
     Args:
         embeddings: Shape (n, dimension), for the whole pool, including its labeled images.
         count: The number of rows to select.
-        probabilities: A model's class probabilities, shape (n, classes). None weights all rows equally.
-        groups: A hashable id for each row, equal for the views of one leaf. The default is a group for each row.
+        uncertainties: `compute_uncertainty` of each row. Without them, all rows have equal weights.
+        groups: An id for each row, equal for the views of one leaf. The default is a group for each row.
         labeled: The rows that already have a label.
-        is_multilabel: Whether `probabilities` are independent.
         scale_groups: The column ranges that each share one scale, as in the linear head.
 
     Returns:
         The rows, best first, with at most one from each group and none from a labeled row's group. There are fewer
         than `count` if no other group is left.
     """
-    codes: dict[object, int] = {}
-    group_indices = np.array(
-        [codes.setdefault(id_, len(codes)) for id_ in (range(len(embeddings)) if groups is None else groups)]
-    )
+    _, group_indices = np.unique(range(len(embeddings)) if groups is None else groups, return_inverse=True)
     weights = 1 / np.bincount(group_indices)[group_indices]  # Repeated views do not make a leaf more typical.
-    if probabilities is not None:
-        base_weight = BASE_WEIGHT if len(labeled) >= MIN_LABELED_COUNT else UNADAPTED_BASE_WEIGHT
-        weights *= base_weight + _compute_uncertainty(probabilities, is_multilabel)
+    if uncertainties:
+        weights *= np.add(uncertainties, BASE_WEIGHT if len(labeled) >= MIN_LABELED_COUNT else UNADAPTED_BASE_WEIGHT)
 
-    is_candidate = ~np.isin(group_indices, group_indices[list(labeled)])
-    count = min(count, len(set(group_indices[is_candidate])))
-    posterior, selected = _Posterior(_compute_kernel(embeddings, scale_groups), weights, len(labeled) + count), []
-    for row in labeled:
-        posterior.observe_row(row)
-    for _ in range(count):
-        selected.append(row := int(np.where(is_candidate, posterior.compute_gains(), -np.inf).argmax()))
-        posterior.observe_row(row)
+    covariance, labeled = _compute_kernel(embeddings, scale_groups), list(labeled)
+    noisy_block = covariance[np.ix_(labeled, labeled)] + NOISE_VARIANCE * np.eye(len(labeled))
+    covariance -= covariance[:, labeled] @ np.linalg.solve(noisy_block, covariance[labeled])
+    is_candidate, selected = ~np.isin(group_indices, group_indices[labeled]), list[int]()
+    while len(selected) < count and is_candidate.any():
+        variances = covariance.diagonal() + NOISE_VARIANCE
+        gains = np.einsum("ij,ij,j->i", covariance, covariance, weights) / variances
+        selected.append(row := int(np.where(is_candidate, gains, -np.inf).argmax()))
         is_candidate &= group_indices != group_indices[row]
+        # A rank-one update, which BLAS does in place on the transpose.
+        column = covariance[row].copy()
+        covariance = dger(-1 / variances[row], column, column, a=covariance.T, overwrite_a=True).T
     return selected
 
 
-def _compute_uncertainty(probabilities: Floats, is_multilabel: bool) -> Floats:
-    """Return 1 minus the margin between each row's two most probable answers, shape (n,)."""
-    if is_multilabel:
-        return 1 - np.abs(2 * probabilities - 1).min(axis=1)
-    second, first = np.sort(np.pad(probabilities, [(0, 0), (1, 0)]), axis=1)[:, -2:].T
+def compute_uncertainty(prediction: Prediction) -> float:
+    """Return 1 minus the margin between the two most probable answers: two classes, or any label's yes and no."""
+    if prediction.labels is not None:
+        return 1 - min(abs(2 * probability - 1) for probability in prediction.probabilities.values())
+    *_, second, first = sorted([0, 0, *prediction.probabilities.values()])
     return 1 - (first - second)
 
 
-def _compute_kernel(embeddings: Floats, scale_groups: Sequence[slice] = ()) -> NDArray[np.float64]:
+def _compute_kernel(embeddings: Floats, scale_groups: Sequence[slice]) -> NDArray[np.float64]:
     """Return an RBF kernel (n, n) on the directions of the standardized embeddings' leading principal components."""
     mean, std = compute_mean_and_std(embeddings, scale_groups)
     standardized = embeddings - mean
@@ -86,28 +85,3 @@ def _compute_kernel(embeddings: Floats, scale_groups: Sequence[slice] = ()) -> N
     features = (left * singular_values**SINGULAR_VALUE_EXPONENT).astype(np.float64)
     features /= np.maximum(np.linalg.norm(features, axis=1, keepdims=True), np.finfo(np.float32).tiny)
     return np.exp(features @ features.T - 1)
-
-
-class _Posterior:
-    """The covariance C = `kernel` - Fᵀ F after at most `max_rank` noisy observations, each of which adds a row to F."""
-
-    def __init__(self, kernel: NDArray[np.float64], weights: NDArray[np.float64], max_rank: int) -> None:
-        self._kernel, self._weights = kernel, weights
-        self._factor, self._rank = np.empty((max_rank, len(kernel))), 0
-        self._variances = kernel.diagonal().copy()
-        self._squared_norms = np.einsum("i,ij,ij->j", weights, kernel, kernel)  # Of each column of C, weighted.
-
-    def compute_gains(self) -> NDArray[np.float64]:
-        """Return the decrease in the weighted sum of variances from observing each row, shape (n,)."""
-        return self._squared_norms / (self._variances + NOISE_VARIANCE)
-
-    def observe_row(self, row: int) -> None:
-        """Subtract the rank-one term u uᵀ from C, in one product of `kernel` with a vector."""
-        factor = self._factor[: self._rank]
-        update = (self._kernel[row] - factor[:, row] @ factor) / np.sqrt(self._variances[row] + NOISE_VARIANCE)
-        weighted = self._weights * update
-        projected = self._kernel @ weighted - (factor @ weighted) @ factor
-        self._squared_norms += update * (update * (weighted @ update) - 2 * projected)
-        self._variances -= update**2
-        self._factor[self._rank] = update
-        self._rank += 1

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from plantkeras.predictions import Prediction
 from plantkeras.training.active_learning import selection
-from plantkeras.training.active_learning.selection import select_images
+from plantkeras.training.active_learning.selection import compute_uncertainty, select_images
 
 CLUSTER_SIZE = 20
 
@@ -35,7 +36,12 @@ def test_selection_avoids_labeled_clusters(embeddings):
 def test_selection_begins_where_the_model_is_uncertain(embeddings, cluster, is_multilabel, uncertain):
     probabilities = np.tile(np.float32([1, is_multilabel, 0]), (len(embeddings), 1))
     probabilities[cluster * CLUSTER_SIZE : (cluster + 1) * CLUSTER_SIZE] = uncertain
-    rows = select_images(embeddings, 1, probabilities=probabilities, is_multilabel=is_multilabel)
+    labels = ["a"] if is_multilabel else None
+    predictions = [
+        Prediction(status="ok", probabilities=dict(zip("abc", row, strict=True)), labels=labels)
+        for row in probabilities
+    ]
+    rows = select_images(embeddings, 1, uncertainties=list(map(compute_uncertainty, predictions)))
     assert list_clusters(rows) == [cluster]
 
 
@@ -49,12 +55,15 @@ def test_identical_embeddings_are_selected_once_each(row_count):
     assert sorted(select_images(np.ones((row_count, 8), np.float32), 5)) == list(range(row_count))
 
 
-def test_incremental_gains_match_the_explicit_posterior(embeddings):
-    kernel, weights = selection._compute_kernel(embeddings), np.linspace(0.5, 1.5, len(embeddings))
-    posterior, rows = selection._Posterior(kernel, weights, 3), [0, 1, 50]
-    for row in rows:
-        posterior.observe_row(row)
-    system = kernel[np.ix_(rows, rows)] + selection.NOISE_VARIANCE * np.eye(3)
-    covariance = kernel - kernel[:, rows] @ np.linalg.solve(system, kernel[rows])
-    expected = weights @ covariance**2 / (covariance.diagonal() + selection.NOISE_VARIANCE)
-    np.testing.assert_allclose(posterior.compute_gains(), expected)
+def test_each_row_most_reduces_the_explicit_posterior_variance(embeddings):
+    def compute_total_variance(rows):
+        system = kernel[np.ix_(rows, rows)] + selection.NOISE_VARIANCE * np.eye(len(rows))
+        return weights @ (kernel.diagonal() - (kernel[rows] * np.linalg.solve(system, kernel[rows])).sum(axis=0))
+
+    kernel, uncertainties, rows = selection._compute_kernel(embeddings, ()), np.linspace(0, 1, len(embeddings)), [0, 50]
+    weights = selection.UNADAPTED_BASE_WEIGHT + uncertainties
+    selected = select_images(embeddings, 8, uncertainties=uncertainties.tolist(), labeled=rows)
+    for _ in selected:
+        candidates = set(range(len(embeddings))) - set(rows)
+        rows.append(min(candidates, key=lambda row: compute_total_variance([*rows, row])))
+    assert len(selected) == 8 and selected == rows[2:]

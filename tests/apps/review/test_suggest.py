@@ -77,6 +77,20 @@ def test_table_tells_review_the_task_classes_and_grades(write_table, open_review
     assert client.table["rows"][0]["suggested"] == {"labels": ["+ve", "rust"], "severity": "2"}
 
 
+def test_suggested_grades_alone_are_reviewed_as_labels(write_table, open_review, tmp_path):
+    grades = {"mild": 0.8, "severe": 0.2}
+    prediction = Prediction(
+        label="mild", status="ok", probabilities=grades, severity="mild", severity_probabilities=grades
+    )
+    table = create_suggestion_table([tmp_path / "0.jpg"], [prediction], "severity", tmp_path)
+    client = open_review(*write_tables(tmp_path / "round.csv", table, None))
+    assert (client.classes, client.table["has_grades"]) == (["mild", "severe"], False)
+    assert client.table["rows"][0]["suggested"] == {"labels": ["mild"], "severity": ""}
+    client.save_edit(0, ["severe"])
+    manifest = build_manifest(client.output_path)
+    assert manifest.has_only_grades and manifest.grades == ["severe"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
