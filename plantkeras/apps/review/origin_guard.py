@@ -18,21 +18,15 @@ _SECURITY_HEADERS = {
 
 async def require_same_origin(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
     """An HTTP middleware that returns 403 for a request to another host name or from another origin."""
-    if reason := _find_rejection_reason(request):
-        return JSONResponse({"detail": reason}, HTTPStatus.FORBIDDEN)
-    response = await call_next(request)
-    response.headers.update(_SECURITY_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-cache")
-    return response
-
-
-def _find_rejection_reason(request: Request) -> str:
     headers, host = request.headers, request.headers.get("host", "")
     if not _LOOPBACK_HOST.fullmatch(host):  # With DNS rebinding, another site's name resolves to loopback.
-        return "The Host header must be 127.0.0.1 or localhost."
+        return JSONResponse({"detail": "The Host header must be 127.0.0.1 or localhost."}, HTTPStatus.FORBIDDEN)
     # Browsers send no Origin for an embedded image or script, but they do send Sec-Fetch-Site.
     is_same_origin = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
     is_link_to_page = request.url.path == "/" and headers.get("sec-fetch-dest") == "document"
     if headers.get("origin", f"http://{host}") != f"http://{host}" or not (is_same_origin or is_link_to_page):
-        return "Requests from other origins are refused."
-    return ""
+        return JSONResponse({"detail": "Requests from other origins are refused."}, HTTPStatus.FORBIDDEN)
+    response = await call_next(request)
+    response.headers.update(_SECURITY_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-cache")
+    return response

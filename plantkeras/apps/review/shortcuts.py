@@ -1,11 +1,7 @@
 """The digit key of each class and grade. A name keeps its key and its index for the whole review."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
-from plantkeras.utils.files import write_json
 from plantkeras.utils.text import strip_zero_decimal
 
 type Shortcuts = dict[str, str]
@@ -31,21 +27,3 @@ def assign_shortcuts(shortcuts: Shortcuts, names: Iterable[str]) -> Shortcuts:
         shortcuts[name] = next((key for key in preferred_keys if key in free_keys), "")
         free_keys = [key for key in free_keys if key != shortcuts[name]]
     return shortcuts
-
-
-def read_shortcuts(table_path: Path) -> dict[str, Shortcuts]:
-    """Return the stored `classes` and `grades` of the saved table. Without that table, the review begins anew."""
-    try:
-        text = _get_shortcuts_path(table_path).read_bytes() if table_path.exists() else "{}"
-        return TypeAdapter(dict[str, Shortcuts]).validate_json(text)
-    except OSError, ValidationError:
-        return {}
-
-
-def write_shortcuts(table_path: Path, shortcuts: dict[str, Shortcuts]) -> None:
-    """Store the `classes` and `grades` in `shortcuts` beside the saved table."""
-    write_json(_get_shortcuts_path(table_path), shortcuts)
-
-
-def _get_shortcuts_path(table_path: Path) -> Path:
-    return table_path.with_name(f".{table_path.name}.keys")

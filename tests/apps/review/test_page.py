@@ -187,7 +187,9 @@ def test_double_click_edits_one_image(open_page, read_saved_cells, selector):
 
 
 def test_accepting_a_suggestion_keeps_a_grade_that_is_set(open_page, read_saved_cells):
-    tab = open_page("path,label,severity,suggested_label,suggested_severity\n0.jpg,,,rust,1\n1.jpg,,,rust,2\n")
+    header = "path,label,severity,suggested_label,suggested_severity,confidence\n"
+    tab = open_page(header + "0.jpg,,,rust,1,0.875\n1.jpg,,,rust,2,\n")
+    assert tab.list_texts(".percent") == ["87.5%"]
     tab.press_keys("Shift+2 a a")
     tab.wait_for_status("Saved")
     assert (read_saved_cells(), read_saved_cells("severity")) == (["rust", "rust"], ["2", "2"])

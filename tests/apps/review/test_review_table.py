@@ -343,6 +343,22 @@ def test_corrected_source_updates_only_rows_that_were_not_edited(write_table, op
     assert [row["labels"] for row in client.table["rows"]] == [["blight"], ["mite"]]
 
 
+def test_corrected_grades_alone_update_label_and_grade_together(write_table, open_review):
+    open_review(write_table("path,grade\n0.jpg,1\n1.jpg,1\n"), severity_column="grade").save_edit(0, ["1"])
+    client = open_review(write_table("path,grade\n0.jpg,2\n1.jpg,2\n"), severity_column="grade")
+    client.save_edit(0, ["1"])
+    assert [(row["label"], row["severity"]) for row in read_csv(client.output_path)] == [("1", "1"), ("2", "2")]
+    with pytest.raises(InputError, match="--task multilabel does not apply"):
+        open_review(client.output_path, task="multilabel")
+
+
+def test_saved_table_as_its_own_output_keeps_the_originals(write_table, open_review):
+    first = open_review(write_table(TWO_ROWS))
+    first.save_edit(0, ["blight"])
+    row = open_review(first.output_path, out=first.output_path).table["rows"][0]
+    assert (row["labels"], row["original"]["labels"]) == (["blight"], ["rust"])
+
+
 def test_review_of_another_column_is_not_resumed(write_table, open_review):
     source = write_table("path,label,expert\n0.jpg,rust,rust\n1.jpg,rust,scab\n")
     open_review(source, label_column="expert").save_edit(0, ["blight"])

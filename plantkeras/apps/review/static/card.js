@@ -2,7 +2,7 @@
 
 import { disagreesWithModel, formatLabels, getFileName, isChanged, isExcluded } from "./annotations.js";
 import { RETRY_MILLISECONDS } from "./api.js";
-import { createElement, formatPercent } from "./web/dom.js";
+import { createElement, formatProbability } from "./web/dom.js";
 
 /** Return an element that shows the image at `url`, or the server's reason why it cannot. */
 export function createPreview(url) {
@@ -43,7 +43,7 @@ function createSuggestion(row) {
     "p",
     { class: `suggestion muted${disagreesWithModel(row) ? " differs" : ""}` },
     createText(`Model: ${formatLabels(labels)}${severity && `, grade ${severity}`}`),
-    row.confidence !== null && createElement("span", { class: "percent" }, formatPercent(row.confidence)),
+    row.confidence !== null && createElement("span", { class: "percent" }, formatProbability(row.confidence)),
   );
 }
 

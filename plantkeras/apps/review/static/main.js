@@ -24,6 +24,7 @@ const table = await requestJson("table.json").catch((error) => {
   throw error;
 });
 const storage = await EditStorage.open(table.output_path);
+const isMultilabel = table.task === "multilabel";
 const tableUrl = `tables/${table.id}`;
 const getRowUrl = (row) => `${tableUrl}/rows/${row.index}`;
 const getThumbnailUrl = (row) => `${getRowUrl(row)}/thumbnail.jpg`;
@@ -50,7 +51,7 @@ const grid = new Grid({
   onSelect: scheduleRender,
   onOpen: toggleZoom,
 });
-const classPalette = createPalette("class", "classes", table.is_multilabel ? toggleLabel : setLabel);
+const classPalette = createPalette("class", "classes", isMultilabel ? toggleLabel : setLabel);
 const gradePalette = createPalette("grade", "grades", setGrade, "⇧");
 
 /** `applyName(name, rows)` edits `rows`, which default to the selection. */
@@ -74,7 +75,7 @@ function handleResponse(response) {
   if (response) addNames(response);
   showSaveStatus();
   // The server was restarted with another --task.
-  if (response && response.is_multilabel !== table.is_multilabel && !store.pending.length) location.reload();
+  if (response && response.task !== table.task && !store.pending.length) location.reload();
 }
 
 /** Edit `rows`. With `advance`, then move the cursor past them, unless none was edited or they are not selected. */
@@ -94,7 +95,7 @@ function toggleLabel(name, rows = grid.selectedRows) {
 }
 
 function clearLabels() {
-  if (table.is_multilabel) editRows(grid.selectedRows, () => ({ labels: [], reviewed: true }), !usesGrades);
+  if (isMultilabel) editRows(grid.selectedRows, () => ({ labels: [], reviewed: true }), !usesGrades);
 }
 
 function setGrade(severity, rows = grid.selectedRows) {
@@ -268,8 +269,8 @@ document.title = `Review ${table.name}`;
 getElement("title").textContent = table.name;
 getElement("output-path").textContent = table.output_path;
 getElement("train-command").textContent = table.train_command;
-getElement("grade-section").hidden = table.has_only_grades;
-getElement("no-labels").hidden = !table.is_multilabel;
+getElement("grade-section").hidden = table.task === "severity";
+getElement("no-labels").hidden = !isMultilabel;
 getElement("classes").style.setProperty("--count-width", `${table.rows.length.toLocaleString().length}ch`);
 getElement("accept").hidden = !table.rows.some((row) => row.suggested);
 document.querySelector("main").hidden = false;
