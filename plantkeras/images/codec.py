@@ -12,13 +12,11 @@ from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from plantkeras.errors import ImageDecodeError
 from plantkeras.images.metadata import strip_metadata
-
-type RGBImage = NDArray[np.uint8]
+from plantkeras.utils.arrays import RGBImage
 
 MAX_FILE_BYTES = 500_000_000
 MAX_PIXELS = 150_000_000
@@ -28,7 +26,6 @@ MAX_PAGES = 1000
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
-_JPEG_FORMATS = ("JPEG", "MPO")
 _SCALE_FLAGS = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
 _STRIP_HEIGHT = 64
 _AUXILIARY_SUBFILE_BITS = 0b101
@@ -37,18 +34,17 @@ _CORRUPT_REASON = "the image is corrupt or truncated"
 _WARNING_FILTER = ("ignore", None, Warning, re.compile(r"PIL\..+"), 0)
 _pixel_limit_lock = threading.Lock()
 
-Image.preinit()  # Pillow would import its plugins for the first image, after `predict` has loaded the model.
 
-
-def read_image_bytes(path: Path) -> bytes:
-    """Return the contents of `path`. Raise `ImageDecodeError` if it is unreadable, too large or not a regular file."""
+def read_image_bytes(path: Path, byte_count: int | None = None) -> bytes:
+    """Read `path`, or its first `byte_count` bytes. Raise `ImageDecodeError` for a bad, special or oversized file."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise ImageDecodeError("not a regular file")
         if status.st_size > MAX_FILE_BYTES:
             raise ImageDecodeError(f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB; save it smaller")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(byte_count)
     except OSError as error:
         raise ImageDecodeError(f"the file cannot be opened: {error.strerror}") from error
 
@@ -146,7 +142,11 @@ def open_image(data: bytes, page_index: int | None = None) -> Iterator[Image.Ima
                 stack.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
                 Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
                 image = stack.enter_context(_read_header(data))
-            _seek_page(image, page_index)
+            frames = _list_page_frames(image)
+            if page_index is None and len(frames) > 1:
+                raise ImageDecodeError(f"the TIFF file has {len(frames):,} pages; save each page as a file of its own")
+            if image.format == "TIFF":
+                image.seek(frames[page_index or 0])
             if image.width * image.height > limit:
                 raise Image.DecompressionBombError
             yield image
@@ -198,14 +198,6 @@ def _list_page_frames(image: Image.Image) -> list[int]:
     return frames or [0]
 
 
-def _seek_page(image: Image.Image, page_index: int | None) -> None:
-    frames = _list_page_frames(image)
-    if page_index is None and len(frames) > 1:
-        raise ImageDecodeError(f"the TIFF file has {len(frames):,} pages; save each page as a file of its own")
-    if image.format == "TIFF":
-        image.seek(frames[page_index or 0])
-
-
 def read_orientation(image: Image.Image) -> int:
     """Return the EXIF orientation, 1 to 8, still to apply to `image`. The TIFF and HEIC decoders apply their own."""
     exif = Image.Exif()
@@ -225,7 +217,7 @@ def _is_portable(image: Image.Image, data: bytes) -> bool:
 
 def _choose_scale_flag(image: Image.Image, min_side: int | None, min_long_side: int) -> int:
     """Return the OpenCV flag for the smallest scale at which `image` keeps both minimum sides, or 0 for full scale."""
-    if not min_side or image.format not in _JPEG_FORMATS:
+    if not min_side or image.format not in ("JPEG", "MPO"):
         return 0
     max_factor = min(min(image.size) // min_side, max(image.size) // max(min_side, min_long_side))
     return next((flag for factor, flag in _SCALE_FLAGS.items() if factor <= max_factor), 0)
@@ -253,19 +245,13 @@ def _decode_with_pillow(image: Image.Image) -> RGBImage:
     image.load()
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     for top in range(0, image.height, _STRIP_HEIGHT):
-        bottom = min(top + _STRIP_HEIGHT, image.height)
-        pixels[top:bottom] = _composite_on_white(image.crop((0, top, image.width, bottom)))
+        strip = image.crop((0, top, image.width, min(top + _STRIP_HEIGHT, image.height)))
+        if strip.has_transparency_data:
+            rgba, strip = strip.convert("RGBA"), Image.new("RGB", strip.size, "white")
+            strip.paste(rgba, mask=rgba)
+        pixels[top : top + _STRIP_HEIGHT] = np.asarray(strip.convert("RGB"))
     image.close()
     return pixels
-
-
-def _composite_on_white(image: Image.Image) -> RGBImage:
-    if not image.has_transparency_data:
-        return np.array(image.convert("RGB"))
-    rgba = image if image.mode == "RGBA" else image.convert("RGBA")
-    background = Image.new("RGB", rgba.size, "white")
-    background.paste(rgba, mask=rgba)
-    return np.array(background)
 
 
 def apply_orientation(pixels: RGBImage, orientation: int) -> RGBImage:

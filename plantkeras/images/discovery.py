@@ -15,6 +15,8 @@ MAX_FILES = 2_000_000
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif", ".avif"}
 )
+MASK_DIRECTORY, OVERLAY_DIRECTORY = "masks", "overlays"
+"""The subdirectories of `measure --out`."""
 
 _IGNORED_NAME = re.compile(
     r"\..*|~\$.*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found"

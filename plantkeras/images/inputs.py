@@ -11,7 +11,7 @@ import numpy as np
 
 from plantkeras.errors import ImageDecodeError, InputError
 from plantkeras.images.codec import TIFF_SIGNATURES, RGBImage, count_pages, decode_image, read_image_bytes
-from plantkeras.images.discovery import filter_image_files, list_files
+from plantkeras.images.discovery import MASK_DIRECTORY, OVERLAY_DIRECTORY, filter_image_files, list_files
 from plantkeras.utils.files import PathLike
 
 type ImageInput = PathLike | RGBImage | bytes | ImagePart
@@ -69,28 +69,17 @@ def read_image(image: ImageInput) -> bytes | RGBImage:
     return image
 
 
-def _read_file(file: PathLike | bytes) -> bytes:
-    return file if isinstance(file, bytes) else read_image_bytes(Path(file).expanduser())
+def _read_file(file: PathLike | bytes, byte_count: int | None = None) -> bytes:
+    return file[:byte_count] if isinstance(file, bytes) else read_image_bytes(Path(file).expanduser(), byte_count)
 
 
 def list_pages(image: ImageInput) -> list[ImageInput]:
     """Return a part for each page of `image` if it is a TIFF file with several, or else `[image]`."""
-    if isinstance(image, np.ndarray | ImagePart):
-        return [image]
-    page_count = 1
-    with suppress(ImageDecodeError, OSError):  # Decoding the image reports the error.
-        if _read_signature(image) in TIFF_SIGNATURES:
-            page_count = count_pages(_read_file(image))
-    return [ImagePart(image, index) for index in range(page_count)] if page_count > 1 else [image]
-
-
-def _read_signature(file: PathLike | bytes) -> bytes:
-    if isinstance(file, bytes):
-        return file[:4]
-    if not (path := Path(file).expanduser()).is_file():  # Opening a FIFO would block.
-        return b""
-    with path.open("rb") as stream:
-        return stream.read(4)
+    if not isinstance(image, np.ndarray | ImagePart):
+        with suppress(ImageDecodeError):  # Decoding the image reports the error.
+            if _read_file(image, 4) in TIFF_SIGNATURES and (page_count := count_pages(_read_file(image))) > 1:
+                return [ImagePart(image, index) for index in range(page_count)]
+    return [image]
 
 
 def iterate_pages(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
@@ -100,13 +89,15 @@ def iterate_pages(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageIn
 
 def iterate_images(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
     """Yield each image of the arbitrarily nested `images`, with each directory replaced by its image files."""
-    is_image_array = isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "OU"
-    if isinstance(images, str | os.PathLike) and Path(images).expanduser().is_dir():
-        if not (paths := filter_image_files(list_files(Path(images).expanduser()))):
+    if isinstance(images, str | os.PathLike) and (directory := Path(images).expanduser()).is_dir():
+        # Subdirectories with these names hold files that were derived from images, as by an earlier `measure --out`.
+        derived = MASK_DIRECTORY, OVERLAY_DIRECTORY
+        files = (path for path in list_files(directory) if path.parent == directory or path.parent.name not in derived)
+        if not (paths := filter_image_files(files)):
             raise InputError(f"{images} contains no images. Give image files, or a directory of them.")
         yield from paths
     elif isinstance(images, str | bytes | os.PathLike | ImagePart) or (
-        isinstance(images, np.ndarray) and is_image_array
+        isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "OU"
     ):
         yield images
     elif isinstance(images, Iterable):

@@ -1,16 +1,13 @@
 """The model of a plain background: a smooth color surface, and the deviation of each pixel from it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from plantkeras.images.codec import RGBImage
 from plantkeras.segmentation.masks import Box
-
-type Plane = NDArray[np.float32]
+from plantkeras.utils.arrays import Floats, Mask, RGBImage
 
 GRID_SIDE = 32
 """The surface is fitted to this many samples along each axis."""
@@ -26,22 +23,6 @@ MAX_CAST, MAX_NEUTRAL_CAST = 0.12, 0.45
 """White balance corrects a log channel ratio of up to the first, and nothing from the second: that is colored paper."""
 
 
-class Deviation(NamedTuple):
-    """How each pixel differs from the background, as planes of shape (height, width).
-
-    A shadow scales all three channels alike, so it changes only `brightness`.
-
-    Attributes:
-        greenness: The excess of green over the mean of red and blue, as a fraction of R + G + B.
-        warmth: The excess of red over blue, in the same unit.
-        brightness: R + G + B as a multiple of the background's.
-    """
-
-    greenness: Plane
-    warmth: Plane
-    brightness: Plane
-
-
 @dataclass(frozen=True)
 class Background:
     """A plain background under uneven lighting.
@@ -51,8 +32,8 @@ class Background:
         color: Its median RGB color, with shape (3,).
     """
 
-    surface: NDArray[np.float32]
-    color: NDArray[np.float32]
+    surface: Floats
+    color: Floats
 
     @classmethod
     def fit(cls, pixels: RGBImage) -> Self:
@@ -73,13 +54,13 @@ class Background:
         is_inlier = is_near[np.argmax((is_near * weights).sum(1))]
         color = np.median(samples[is_inlier], axis=0)
 
-        is_candidate = _compute_deviation(samples.T, color).greenness < CHROMATICITY_TOLERANCE
+        is_candidate = compute_deviation(samples.T, color)[0] < CHROMATICITY_TOLERANCE
         terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=1)
         for _ in range(4):
             log_intensity = _fit_surface(terms, np.log(intensity + DARK_OFFSET), is_inlier, penalty=1)
             tint = _fit_surface(terms, (samples + 1) / (intensity + 3), is_inlier, penalty=TINT_PENALTY)
             surface = ((np.exp(log_intensity) - DARK_OFFSET + 3) * tint - 1).clip(0, 255).astype(np.float32)
-            greenness, warmth, brightness = _compute_deviation(samples.T, surface.T)
+            greenness, warmth, brightness = compute_deviation(samples.T, surface.T)
             is_close = (np.hypot(greenness, warmth) < CHROMATICITY_TOLERANCE) & (abs(brightness - 1) < 0.2)
             is_close &= is_candidate
             is_inlier = is_close if is_close.any() else is_inlier
@@ -90,12 +71,9 @@ class Background:
         """Whether the background is too dark to show a shadow or a color cast."""
         return bool(self.color.sum() < MAX_BLACK_INTENSITY)
 
-    def compute_deviation(self, channels: NDArray[np.float32]) -> Deviation:
-        """Compare the image `channels`, RGB of shape (3, height, width), with the background."""
-        size = channels.shape[:0:-1]
-        return _compute_deviation(
-            channels, [np.asarray(cv2.resize(plane, size), np.float32) for plane in cv2.split(self.surface)]
-        )
+    def resize_surface(self, shape: tuple[int, ...]) -> Floats:
+        """Return `surface` for an image of `shape`, as RGB channels of shape (3, height, width)."""
+        return np.array([cv2.resize(plane, (shape[1], shape[0])) for plane in cv2.split(self.surface)], np.float32)
 
     def render_surface(self, box: Box, image_shape: tuple[int, ...]) -> RGBImage:
         """Return the background within `box` of an image of `image_shape`, as uint8 RGB."""
@@ -108,35 +86,36 @@ class Background:
     def balance_white(self, pixels: RGBImage) -> RGBImage:
         """Return `pixels` without the color cast of a nearly neutral background. Any other leaves them unchanged."""
         cast = np.log((self.color + 1) / (self.color[1] + 1))
-        strength = (
-            0 if self.is_black else np.interp(abs(cast).max(), (0.6 * MAX_NEUTRAL_CAST, MAX_NEUTRAL_CAST), (1, 0))
-        )
-        gains = np.exp(-strength * cast.clip(-MAX_CAST, MAX_CAST))
+        strength = np.interp(abs(cast).max(), (0.6 * MAX_NEUTRAL_CAST, MAX_NEUTRAL_CAST), (1, 0))
+        gains = np.exp(-(0 if self.is_black else strength) * cast.clip(-MAX_CAST, MAX_CAST))
         return np.asarray(cv2.transform(pixels, np.diag(gains)), np.uint8)
 
 
-def has_plant_color(channels: NDArray[np.float32], min_saturation: float) -> NDArray[np.bool_]:
+def has_plant_color(channels: Floats, min_saturation: float) -> Mask:
     """Return where the RGB `channels` are green, yellow, brown or red, by `min_saturation` of R + G + B."""
     red, green, blue = channels
     return np.maximum(red, green) - blue > min_saturation * (red + green + blue + DARK_OFFSET)
 
 
-def is_green(channels: NDArray[np.float32], margin: float = 0.018) -> NDArray[np.bool_]:
+def is_green(channels: Floats, margin: float = 0.018) -> Mask:
     """Return where green exceeds red, and is at least as high as blue, by `margin` as a fraction of R + G + B."""
     red, green, blue = channels
     return (green - red > margin * (red + green + blue + DARK_OFFSET)) & (green >= blue)
 
 
-def _fit_surface(
-    terms: NDArray[np.floating], values: NDArray[np.floating], is_inlier: NDArray[np.bool_], penalty: float
-) -> NDArray[np.floating]:
+def _fit_surface(terms: Floats, values: Floats, is_inlier: Mask, penalty: float) -> Floats:
     """Return the ridge regression of `values` on `terms`, fitted to the inliers. The first term is the intercept."""
     inlier_terms = terms[is_inlier]
     ridge = penalty * np.diag(np.arange(terms.shape[1]) > 0)
     return terms @ np.linalg.solve(inlier_terms.T @ inlier_terms + ridge, inlier_terms.T @ values[is_inlier])
 
 
-def _compute_deviation(channels: NDArray[np.float32], background: NDArray[np.float32] | list[Plane]) -> Deviation:
+def compute_deviation(channels: Floats, background: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the greenness, warmth and brightness of the RGB `channels` relative to those of `background`.
+
+    Greenness is the excess of green over the mean of red and blue, and warmth that of red over blue, as fractions of
+    R + G + B. Brightness is that sum as a multiple of the background's. A shadow changes only the brightness.
+    """
     red, green, blue = channels
     background_red, background_green, background_blue = background
     intensity, background_intensity = red + green + blue, background_red + background_green + background_blue
@@ -146,4 +125,4 @@ def _compute_deviation(channels: NDArray[np.float32], background: NDArray[np.flo
     greenness = 1.5 * green - 0.5 * intensity - shading * (1.5 * background_green - 0.5 * background_intensity)
     warmth = red - blue - shading * (background_red - background_blue)
     brightness = offset_intensity / (background_intensity + DARK_OFFSET)
-    return Deviation(greenness / offset_intensity, warmth / offset_intensity, brightness)
+    return greenness / offset_intensity, warmth / offset_intensity, brightness

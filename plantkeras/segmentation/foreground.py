@@ -1,4 +1,4 @@
-"""Leaf segmentation on a plain background of any color but green. Unlike `segmentation`, it keeps necrotic margins."""
+"""Leaf segmentation on a plain background of any color but green."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.images.codec import RGBImage
-from plantkeras.segmentation.background import Background, has_plant_color, is_green
+from plantkeras.segmentation.background import Background, compute_deviation, has_plant_color, is_green
 from plantkeras.segmentation.masks import (
     SegmentationError,
     compute_depth,
@@ -18,7 +17,7 @@ from plantkeras.segmentation.masks import (
     resize_mask,
 )
 from plantkeras.segmentation.objects import compute_border_fraction, select_leaves
-from plantkeras.utils.arrays import Mask
+from plantkeras.utils.arrays import Mask, RGBImage
 
 NO_LEAF = "no leaf was found"
 BUSY_BACKGROUND = "the background is not plain; put the leaf on white or blue paper, with a margin"
@@ -57,11 +56,7 @@ class Foreground:
 
 
 def find_foreground(pixels: RGBImage) -> Foreground:
-    """Separate the leaves in `pixels`, uint8 RGB of shape (height, width, 3), from a plain background.
-
-    Raises:
-        SegmentationError: If there is no leaf, or the background is not plain.
-    """
+    """Return the leaves in `pixels`. Raise `SegmentationError` if there is none, or the background is not plain."""
     pixels = limit_pixel_count(pixels, OUTLINE_PIXEL_COUNT)
     thumbnail = limit_pixel_count(pixels, SEED_PIXEL_COUNT)
     if min(thumbnail.shape[:2]) < MIN_SIDE:
@@ -83,7 +78,7 @@ def find_foreground(pixels: RGBImage) -> Foreground:
 
 def _classify_colors(channels: NDArray[np.float32], background: Background) -> tuple[Mask, Mask, Mask]:
     """Return the pixels of `channels` that are certainly leaf, certainly background, and background without shadow."""
-    greenness, warmth, brightness = background.compute_deviation(channels)
+    greenness, warmth, brightness = compute_deviation(channels, background.resize_surface(channels.shape[1:]))
     is_background_hue = (abs(greenness) < BACKGROUND_GREENNESS) & (warmth < BACKGROUND_WARMTH)
     clear_mask = is_background_hue & (warmth > -BACKGROUND_WARMTH) & (abs(brightness - 1) < BACKGROUND_BRIGHTNESS)
     # Necrosis is darker than a shadow on paper, except for the black shadow of direct sunlight.

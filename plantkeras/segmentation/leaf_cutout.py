@@ -1,10 +1,10 @@
-"""Leaf segmentation on a plain background, by Otsu thresholding in Lab color space."""
+"""The `segmented` input of a model, by Otsu thresholding in Lab. Stored models need its output to stay identical."""
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from plantkeras.images.codec import RGBImage
+from plantkeras.segmentation.masks import create_disk, fill_holes, find_outlines
+from plantkeras.utils.arrays import Mask, RGBImage
 
 NEUTRAL = 128
 """The value of gray on the a and b axes of 8-bit Lab."""
@@ -21,15 +21,8 @@ MIN_COMPONENT_FRACTION = 0.1
 """The minimum area of any other component, as a fraction of the largest."""
 
 
-def compute_leaf_mask(pixels: RGBImage) -> NDArray[np.bool_] | None:
-    """Segment the leaf in an image.
-
-    Args:
-        pixels: uint8 RGB of shape (height, width, 3).
-
-    Returns:
-        A boolean mask of shape (height, width), or None if no green or yellow region differs from the background.
-    """
+def compute_leaf_mask(pixels: RGBImage) -> Mask | None:
+    """Return the (height, width) mask of the leaf, or None if no green or yellow region differs from the background."""
     scale = min(pixels.shape[:2]) / 256
     lab = cv2.cvtColor(cv2.GaussianBlur(pixels, (0, 0), scale), cv2.COLOR_RGB2Lab)
     _, a, b = cv2.split(lab)
@@ -42,9 +35,14 @@ def compute_leaf_mask(pixels: RGBImage) -> NDArray[np.bool_] | None:
     green_inside, green_outside = (NEUTRAL - cv2.mean(a, region)[0] >= MIN_GREENNESS for region in (leaf, outside_mask))
     if green_outside and outside >= FOLIAGE_LEAF_SCORE:
         return np.ones(pixels.shape[:2], bool)  # The leaf fills the image, or the background is foliage.
-    if inside - outside >= MIN_CONTRAST and (green_inside or inside >= MIN_LEAF_SCORE):
-        return _clean_mask(np.asarray(leaf), margin=round(scale))
-    return None
+    if inside - outside < MIN_CONTRAST or not (green_inside or inside >= MIN_LEAF_SCORE):
+        return None
+    leaf_mask = np.asarray(leaf).view(np.bool_)
+    if (largest_area := max(map(cv2.contourArea, find_outlines(leaf_mask)))) < MIN_AREA_FRACTION * leaf_mask.size:
+        return None
+    with_lesions = fill_holes(leaf_mask, MIN_COMPONENT_FRACTION * largest_area)
+    # `dilate_mask` would approximate a large disk.
+    return cv2.dilate(with_lesions.view(np.uint8), create_disk(round(scale))).astype(bool)
 
 
 def cut_out(pixels: RGBImage) -> RGBImage | None:
@@ -60,17 +58,6 @@ def cut_out(pixels: RGBImage) -> RGBImage | None:
     return None if mask is None else np.asarray(cv2.copyTo(pixels, mask.view(np.uint8)), np.uint8)
 
 
-def compute_foreground_mask(segmented: RGBImage) -> NDArray[np.bool_]:
+def compute_foreground_mask(segmented: RGBImage) -> Mask:
     """Return a boolean (height, width) mask of the pixels of `segmented` that are not black."""
     return np.equal(cv2.inRange(segmented, (0, 0, 0), (BLACK_LEVEL,) * 3), 0)
-
-
-def _clean_mask(leaf: NDArray[np.uint8], margin: int) -> NDArray[np.bool_] | None:
-    """Keep the large components of `leaf`, fill their holes (lesions), and dilate them by `margin` pixels."""
-    contours, _ = cv2.findContours(leaf, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = max(map(cv2.contourArea, contours))
-    if largest < MIN_AREA_FRACTION * leaf.size:
-        return None
-    components = [contour for contour in contours if cv2.contourArea(contour) >= MIN_COMPONENT_FRACTION * largest]
-    mask = cv2.drawContours(np.zeros_like(leaf), components, -1, 1, cv2.FILLED)
-    return cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * margin + 1,) * 2)).astype(bool)

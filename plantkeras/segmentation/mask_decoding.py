@@ -40,10 +40,12 @@ def decode_mask(mask_data: bytes, image_data: bytes) -> LabelMask:
 
 
 def _convert_to_labels(mask: Image.Image) -> LabelMask:
-    if mask.mode not in ("P", "1") and len(mask.getbands()) == 1:
-        return _check_indices(np.asarray(mask))
-    if mask.mode == "P" and (mask.getpalette() or [])[: len(_VOC_PALETTE)] == _VOC_PALETTE:
-        return _check_indices(np.asarray(mask))
+    is_grayscale = mask.mode not in ("P", "1") and len(mask.getbands()) == 1
+    if is_grayscale or (mask.mode == "P" and (mask.getpalette() or [])[: len(_VOC_PALETTE)] == _VOC_PALETTE):
+        values = np.asarray(mask)
+        if (is_unknown := (values != BACKGROUND) & (values != LEAF) & (values != LESION)).any():
+            raise _create_value_error(values, is_unknown)
+        return values.astype(np.uint8)
     colors = Image.alpha_composite(Image.new("RGBA", mask.size, "black"), mask.convert("RGBA"))
     pixels = np.asarray(colors)[..., :3]
     if pixels.max() <= LESION:
@@ -54,13 +56,6 @@ def _convert_to_labels(mask: Image.Image) -> LabelMask:
         if mask.mode == "P" and np.asarray(mask).max() <= LESION:
             return np.array(mask)
         raise
-
-
-def _check_indices(values: NDArray[np.generic]) -> LabelMask:
-    is_unknown = (values != BACKGROUND) & (values != LEAF) & (values != LESION)
-    if is_unknown.any():
-        raise _create_value_error(values, is_unknown)
-    return values.astype(np.uint8)
 
 
 def _classify_colors(pixels: NDArray[np.uint8]) -> LabelMask:
@@ -83,10 +78,8 @@ def _classify_colors(pixels: NDArray[np.uint8]) -> LabelMask:
 
 def _find_primary(counts: NDArray[np.intp], channel: int, min_ratio: float) -> NDArray[np.float64]:
     """Return the most frequent bright color whose `channel` is at least `min_ratio` times the other two."""
-    level = _BIN_COLORS[:, channel]
-    is_candidate = (level >= _MIN_PRIMARY_LEVEL) & (
-        level >= min_ratio * np.delete(_BIN_COLORS, channel, axis=1).max(axis=1)
-    )
+    level, other_level = _BIN_COLORS[:, channel], np.delete(_BIN_COLORS, channel, axis=1).max(axis=1)
+    is_candidate = (level >= _MIN_PRIMARY_LEVEL) & (level >= min_ratio * other_level)
     if not counts[is_candidate].any():
         return 255 * np.eye(3)[channel]
     return np.asarray(_BIN_COLORS[np.argmax(counts * is_candidate * level)])

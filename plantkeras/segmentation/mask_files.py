@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from plantkeras.images.codec import RGBImage
 from plantkeras.segmentation.masks import LESION, LabelMask, limit_pixel_count, resize_mask
 from plantkeras.segmentation.record import Measurement
+from plantkeras.utils.arrays import RGBImage
 from plantkeras.utils.files import write_atomically
 
 MASK_PALETTE = (0, 0, 0, 0, 176, 0, 255, 0, 0)
@@ -38,9 +38,8 @@ def draw_outlines(pixels: RGBImage, labels: LabelMask) -> RGBImage:
     """Return a copy of `pixels` with the outlines of the leaves and lesions in `labels`, which may have any size."""
     overlay, thickness = pixels.copy(), _get_line_thickness(pixels)
     for mask, color in (labels > 0, LEAF_COLOR), (labels == LESION, LESION_COLOR):
-        contours, _ = cv2.findContours(
-            resize_mask(mask, overlay.shape).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-        )
+        resized = resize_mask(mask, overlay.shape).view(np.uint8)
+        contours, _ = cv2.findContours(resized, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(overlay, contours, -1, color, thickness)
     return overlay
 

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.images.codec import RGBImage
-from plantkeras.utils.arrays import Mask
+from plantkeras.utils.arrays import Mask, RGBImage
 
 type LabelMask = NDArray[np.uint8]
 """`BACKGROUND`, `LEAF` or `LESION` for each pixel, with shape (height, width)."""
@@ -61,7 +60,6 @@ class Segmenter(Protocol):
         Raises:
             SegmentationError: If the segmenter abstains.
         """
-        ...
 
 
 def limit_pixel_count(pixels: RGBImage, max_pixel_count: int) -> RGBImage:
@@ -92,12 +90,15 @@ def compute_depth(mask: Mask) -> NDArray[np.float32]:
     return np.asarray(cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5), np.float32)
 
 
+def create_disk(radius: int) -> NDArray[np.uint8]:
+    return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2), np.uint8)
+
+
 def erode_mask(mask: Mask, radius: int) -> Mask:
     """Erode `mask` with a disk of `radius` pixels."""
     if radius > _MAX_KERNEL_RADIUS:
         return compute_depth(mask) > radius
-    disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-    return np.asarray(cv2.erode(mask.view(np.uint8), disk)).view(np.bool_)
+    return np.asarray(cv2.erode(mask.view(np.uint8), create_disk(radius))).view(np.bool_)
 
 
 def dilate_mask(mask: Mask, radius: int) -> Mask:
@@ -123,20 +124,12 @@ def find_outlines(mask: Mask) -> list[NDArray[np.int32]]:
     return [np.asarray(contour, np.int32) for contour in contours]
 
 
-def fill_holes(mask: Mask) -> Mask:
-    """Return `mask` with every region that it encloses."""
-    filled = cv2.drawContours(np.zeros(mask.shape, np.uint8), find_outlines(mask), -1, 1, cv2.FILLED)
-    return np.asarray(filled).view(np.bool_)
+def fill_holes(mask: Mask, min_area: float = 0) -> Mask:
+    """Return each component of `mask` whose outline has at least `min_area`, with every region that it encloses."""
+    outlines = [outline for outline in find_outlines(mask) if cv2.contourArea(outline) >= min_area]
+    return np.asarray(cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines, -1, 1, cv2.FILLED)).view(np.bool_)
 
 
 def label_components(mask: Mask) -> NDArray[np.int32]:
     """Return an id from 1 for each 8-connected component of `mask`, and 0 elsewhere."""
     return np.asarray(cv2.connectedComponents(mask.view(np.uint8))[1], np.int32)
-
-
-def select_components(mask: Mask, seeds: Mask) -> Mask:
-    """Return the connected components of `mask` that contain a pixel of `seeds`."""
-    components = label_components(mask)
-    is_selected = np.zeros(components.max() + 1, bool)
-    is_selected[components[seeds & mask]] = True
-    return is_selected.take(components)

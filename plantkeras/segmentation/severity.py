@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from plantkeras.images.codec import RGBImage
 from plantkeras.segmentation.masks import BACKGROUND, LESION, LabelMask, SegmentationError, Segmenter, label_components
 from plantkeras.segmentation.record import Measurement
-from plantkeras.segmentation.sheet import Frame, Sheet
+from plantkeras.segmentation.sheet import Sheet
+from plantkeras.utils.arrays import RGBImage
 
-CROP_MARGIN = 0.15
+type MeasuredImage = tuple[list[Measurement], LabelMask]
 
 
-def measure_image(pixels: RGBImage, segmenter: Segmenter) -> tuple[list[Measurement], LabelMask]:
+def measure_image(pixels: RGBImage, segmenter: Segmenter) -> MeasuredImage:
     """Return one measurement of all the leaves in `pixels`, and its label mask, which is empty without a leaf."""
     try:
         labels, reason = segmenter.segment_image(pixels), None
@@ -33,7 +33,7 @@ def measure_image(pixels: RGBImage, segmenter: Segmenter) -> tuple[list[Measurem
     return [measurement], labels
 
 
-def measure_leaves(pixels: RGBImage, segmenter: Segmenter) -> tuple[list[Measurement], LabelMask]:
+def measure_leaves(pixels: RGBImage, segmenter: Segmenter) -> MeasuredImage:
     """Return a measurement of each leaf in `pixels`, or one abstention if there is none, and their joint label mask."""
     try:
         sheet = Sheet(pixels)
@@ -41,8 +41,7 @@ def measure_leaves(pixels: RGBImage, segmenter: Segmenter) -> tuple[list[Measure
         return _create_abstention(pixels, segmenter, error)
     measurements, labels = [], np.full(pixels.shape[:2], BACKGROUND, np.uint8)
     for leaf_index, leaf in enumerate(sheet.leaves):
-        ratio = segmenter.aspect_ratio
-        frame = sheet.create_frame(leaf, ratio) if ratio else Frame(*sheet.crop_leaf(leaf, CROP_MARGIN))
+        frame = sheet.create_frame(leaf, segmenter.aspect_ratio)
         (measurement,), frame_labels = measure_image(frame.pixels, segmenter)
         crop_labels = frame.map_to_box(frame_labels)
         np.copyto(labels[frame.box.slices], crop_labels, where=crop_labels != BACKGROUND)
@@ -50,8 +49,6 @@ def measure_leaves(pixels: RGBImage, segmenter: Segmenter) -> tuple[list[Measure
     return measurements, labels
 
 
-def _create_abstention(
-    pixels: RGBImage, segmenter: Segmenter, error: SegmentationError
-) -> tuple[list[Measurement], LabelMask]:
+def _create_abstention(pixels: RGBImage, segmenter: Segmenter, error: SegmentationError) -> MeasuredImage:
     measurement = Measurement(status="unfamiliar", method=segmenter.method, reason=str(error))
     return [measurement], np.full(pixels.shape[:2], BACKGROUND, np.uint8)

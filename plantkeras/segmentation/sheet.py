@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.images.codec import RGBImage
-from plantkeras.segmentation.foreground import NO_LEAF, Foreground, find_foreground
+from plantkeras.segmentation.foreground import NO_LEAF, find_foreground
 from plantkeras.segmentation.masks import (
     Box,
     LabelMask,
@@ -21,10 +20,10 @@ from plantkeras.segmentation.masks import (
 )
 from plantkeras.segmentation.objects import select_leaves
 from plantkeras.segmentation.touching_leaves import split_touching_leaves
-from plantkeras.utils.arrays import Mask
+from plantkeras.utils.arrays import Mask, RGBImage
 
-FRAME_MARGIN = 0.25
-"""The margin of the crop that a frame is taken from, as a fraction of the leaf's longer side."""
+CROP_MARGIN, FRAME_MARGIN = 0.15, 0.25
+"""The margins of a plain crop and of the crop that a frame is taken from, as fractions of the leaf's longer side."""
 LEAF_FILL = 0.87
 """The fraction of the width or height of a segmenter's frame that its leaf spans."""
 MAX_STRETCH = 1.5
@@ -64,16 +63,11 @@ class Frame(NamedTuple):
         if self.transform is None:
             return labels
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-        return np.asarray(
-            cv2.warpAffine(labels, self.transform, (self.box.width, self.box.height), flags=flags), np.uint8
-        )
+        return np.asarray(cv2.warpAffine(labels, self.transform, self.box[2:], flags=flags), np.uint8)
 
 
 class Sheet:
     """An image of leaves on a plain background.
-
-    Args:
-        pixels: uint8 RGB of shape (height, width, 3).
 
     Attributes:
         leaves: The leaves in reading order: by row from the top, and from left to right within a row.
@@ -85,19 +79,18 @@ class Sheet:
     def __init__(self, pixels: RGBImage) -> None:
         self._pixels = pixels
         self._foreground = find_foreground(pixels)
-        self.leaves = _sort_in_reading_order(_find_leaves(self._foreground, pixels.shape))
-        if not self.leaves:
+        regions, leaves = split_touching_leaves(self._foreground.leaf_mask), []
+        for region_id in select_leaves(regions, self._foreground.green_mask):
+            box = find_box(mask := regions == region_id)
+            leaves.append(Leaf(box.rescale(regions.shape, pixels.shape), box, mask[box.slices].copy()))
+        if not leaves:
             raise SegmentationError(NO_LEAF)
+        self.leaves = _sort_in_reading_order(leaves)
 
-    def crop_leaf(self, leaf: Leaf, margin: float) -> tuple[RGBImage, Box]:
-        """Crop `leaf` at full resolution, with every other object painted in the color of the background.
+    def _crop_leaf(self, leaf: Leaf, margin: float) -> tuple[RGBImage, Box]:
+        """Return `leaf` at full resolution, with every other object painted like the background, and the crop's box.
 
-        Args:
-            leaf: One of `leaves`.
-            margin: The margin around its box, as a fraction of the box's longer side.
-
-        Returns:
-            The crop, and its box in the image. The margin ends at the image's border.
+        `margin` is a fraction of the leaf's longer side, and ends at the image's border.
         """
         foreground, shape = self._foreground, self._foreground.leaf_mask.shape
         own_mask = np.zeros(shape, bool)
@@ -117,11 +110,9 @@ class Sheet:
     def frame_leaf(self, leaf: Leaf, aspect_ratio: float) -> RGBImage:
         """Return `leaf` alone at full resolution, for a classifier: tightly cropped, white-balanced and vignetted.
 
-        Args:
-            leaf: One of `leaves`.
-            aspect_ratio: The model's width over its height. Above 1, the leaf is rotated to horizontal.
+        `aspect_ratio` is the model's width over its height. Above 1, the leaf is rotated to horizontal.
         """
-        crop, box = self.crop_leaf(leaf, FRAME_MARGIN)
+        crop, box = self._crop_leaf(leaf, FRAME_MARGIN)
         transform, size = _fit_frame(leaf, box, aspect_ratio, fill=1, max_stretch=MAX_STRETCH)
         framed = cv2.warpAffine(crop, transform, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         mask_transform = np.column_stack([transform[:, :2], transform @ (leaf.box.x - box.x, leaf.box.y - box.y, 1)])
@@ -135,14 +126,14 @@ class Sheet:
         gain = 1 - added_falloff * (1 - leaf_opacity) * (y[:, np.newaxis] ** 2 + x**2) / 2
         return np.rint(background.balance_white(np.asarray(framed, np.uint8)) * gain[..., np.newaxis]).astype(np.uint8)
 
-    def create_frame(self, leaf: Leaf, aspect_ratio: float) -> Frame:
+    def create_frame(self, leaf: Leaf, aspect_ratio: float | None) -> Frame:
         """Return `leaf` alone at full resolution, for a segmenter: centered with a margin, in its own colors.
 
-        Args:
-            leaf: One of `leaves`.
-            aspect_ratio: The width of the frame over its height. Above 1, the leaf is rotated to horizontal.
+        With an `aspect_ratio` as in `frame_leaf`, the frame has exactly that shape. Without, it is a plain crop.
         """
-        crop, box = self.crop_leaf(leaf, FRAME_MARGIN)
+        if aspect_ratio is None:
+            return Frame(*self._crop_leaf(leaf, CROP_MARGIN))
+        crop, box = self._crop_leaf(leaf, FRAME_MARGIN)
         transform, size = _fit_frame(leaf, box, aspect_ratio, fill=LEAF_FILL, max_stretch=1)
         paper_color = self._foreground.background.render_surface(leaf.box, self._pixels.shape).mean((0, 1)).tolist()
         framed = cv2.warpAffine(crop, transform, size, flags=cv2.INTER_CUBIC, borderValue=paper_color)
@@ -168,15 +159,6 @@ def _fit_frame(
     size = np.ceil(np.maximum(leaf_size, (leaf_size / proportions).max() * proportions / max_stretch) / fill)
     offset = np.round(size / 2 - (rotated.min(0) + rotated.max(0)) / 2)
     return np.column_stack([rotation, offset]), size.astype(int).tolist()
-
-
-def _find_leaves(foreground: Foreground, image_shape: tuple[int, ...]) -> list[Leaf]:
-    regions = split_touching_leaves(foreground.leaf_mask)
-    leaves = []
-    for region_id in select_leaves(regions, foreground.green_mask):
-        box = find_box(mask := regions == region_id)
-        leaves.append(Leaf(box.rescale(regions.shape, image_shape), box, mask[box.slices].copy()))
-    return leaves
 
 
 def _sort_in_reading_order(leaves: list[Leaf]) -> list[Leaf]:

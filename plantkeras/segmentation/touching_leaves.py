@@ -1,6 +1,6 @@
 """Separation of leaves that touch: a watershed of the distance transform, then region merging."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from math import hypot, sqrt
 
 import cv2
@@ -8,35 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantkeras.segmentation.masks import compute_depth, label_components
-from plantkeras.utils.arrays import Mask
+from plantkeras.utils.arrays import Indices, Mask
 
 type Moments = NDArray[np.float64]
 """The sums of 1, x, y, x², xy and y² over a set of pixels. Those of a union are their sum."""
+type Contact = Indices
+"""The boundary between two regions, with shape (n, 3): x, y and the axis of each pair of adjacent pixels."""
 
 MIN_CONTACT_RATIO = 0.6
 """Two regions are one leaf if their contact is at least this fraction of the extent of either, in its direction."""
 LOBE_AREAS = 0.15, 0.5
 """Over this range of a region's area, as a fraction of its neighbor's, that minimum rises from 0: lobes are small."""
-
-
-@dataclass(frozen=True)
-class _Contact:
-    """The boundary between two regions.
-
-    Attributes:
-        moments: The moments of its pixels.
-        pair_counts: Its numbers of horizontal and of vertical pixel pairs, whose norm is its length.
-        saddle: The maximum of the distance transform on it.
-    """
-
-    moments: Moments
-    pair_counts: NDArray[np.integer]
-    saddle: float
-
-    def __add__(self, other: _Contact) -> _Contact:
-        return _Contact(
-            self.moments + other.moments, self.pair_counts + other.pair_counts, max(self.saddle, other.saddle)
-        )
 
 
 def split_touching_leaves(leaf_mask: Mask) -> NDArray[np.int32]:
@@ -49,11 +31,11 @@ def split_touching_leaves(leaf_mask: Mask) -> NDArray[np.int32]:
     basins = _find_basins(padded, depth)
     y, x = np.nonzero(basins)
     moments = _sum_moments(basins[y, x], x, y)
-    contacts = _find_contacts(basins, depth)
+    contacts = _find_contacts(basins)
     region_ids = np.arange(len(moments), dtype=np.int32)
 
     def score_pair(pair: tuple[int, int]) -> float:
-        return _compute_merge_score(contacts[pair], moments[pair[0]], moments[pair[1]])
+        return _compute_merge_score(contacts[pair], depth, moments[pair[0]], moments[pair[1]])
 
     scores = {pair: score_pair(pair) for pair in contacts}
     while scores and scores[best := max(scores, key=scores.__getitem__)] > 0:
@@ -65,7 +47,7 @@ def split_touching_leaves(leaf_mask: Mask) -> NDArray[np.int32]:
             del scores[pair]
             if neighbor_id != kept_id:
                 new_pair = min(kept_id, neighbor_id), max(kept_id, neighbor_id)
-                contacts[new_pair] = contacts[new_pair] + contact if new_pair in contacts else contact
+                contacts[new_pair] = np.vstack([contacts[new_pair], contact]) if new_pair in contacts else contact
         scores |= {pair: score_pair(pair) for pair in contacts if kept_id in pair}
     return region_ids.take(basins[1:-1, 1:-1])
 
@@ -87,19 +69,14 @@ def _find_basins(padded: Mask, depth: NDArray[np.floating]) -> NDArray[np.int32]
     return label_components(is_peak).take(parents).reshape(padded.shape)
 
 
-def _find_contacts(basins: NDArray[np.int32], depth: NDArray[np.floating]) -> dict[tuple[int, int], _Contact]:
+def _find_contacts(basins: NDArray[np.int32]) -> dict[tuple[int, int], Contact]:
     """Return the contact of each pair of adjacent `basins`, by their ids in ascending order."""
-    rows = []
+    contacts = defaultdict(list)
     for axis, (first, second) in enumerate([(basins[:, :-1], basins[:, 1:]), (basins[:-1], basins[1:])]):
-        y, x = np.nonzero((first != second) & (first > 0) & (second > 0))
-        rows.append(np.stack([*np.sort([first[y, x], second[y, x]], axis=0), x, y, np.full_like(x, axis)], axis=1))
-    points = np.concatenate(rows)
-    pairs, pair_indices = np.unique(points[:, :2], axis=0, return_inverse=True)
-    moments = _sum_moments(pair_indices, points[:, 2], points[:, 3])
-    pair_counts = np.bincount(2 * pair_indices + points[:, 4], minlength=2 * len(pairs)).reshape(-1, 2)
-    saddles = np.zeros(len(pairs))
-    np.maximum.at(saddles, pair_indices, depth[points[:, 3], points[:, 2]])
-    return dict(zip(map(tuple, pairs.tolist()), map(_Contact, moments, pair_counts, saddles, strict=True), strict=True))
+        for y, x in np.argwhere((first != second) & (first > 0) & (second > 0)).tolist():
+            ids = first.item(y, x), second.item(y, x)
+            contacts[min(ids), max(ids)].append((x, y, axis))
+    return {pair: np.array(contacts[pair]) for pair in sorted(contacts)}
 
 
 def _sum_moments(ids: NDArray[np.integer], x: NDArray[np.integer], y: NDArray[np.integer]) -> Moments:
@@ -113,16 +90,17 @@ def _compute_covariance(moments: Moments) -> tuple[float, float, float]:
     return xx - x * x, xy - x * y, yy - y * y
 
 
-def _compute_merge_score(contact: _Contact, *regions: Moments) -> float:
+def _compute_merge_score(contact: Contact, depth: NDArray[np.floating], *regions: Moments) -> float:
     """Return the priority of merging two `regions`, highest for the widest neck, or 0 if they are separate leaves."""
-    xx, xy, yy = _compute_covariance(contact.moments)
+    x, y, axes = contact.T
+    xx, xy, yy = _compute_covariance(_sum_moments(np.zeros_like(x), x, y)[0])
     angle = np.arctan2(2 * xy, xx - yy) / 2
     weights = np.cos(angle) ** 2, np.sin(2 * angle), np.sin(angle) ** 2
     # An ellipse is four standard deviations long.
     extent = 4 * sqrt(max(0.1, min(np.dot(weights, _compute_covariance(region)) for region in regions)))
-    ratio = hypot(*contact.pair_counts) / extent
+    ratio = hypot(*np.bincount(axes)) / extent  # The norm of the counts along the two axes is the contact's length.
     smaller_area, larger_area = sorted(region[0] for region in regions)
     if ratio >= MIN_CONTACT_RATIO:
-        return 1 + contact.saddle
+        return 1 + float(depth[y, x].max())
     # A lobe is merged last, into the neighbor with the longest contact.
     return ratio if ratio >= np.interp(smaller_area / larger_area, LOBE_AREAS, (0, MIN_CONTACT_RATIO)) else 0

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from plantkeras.errors import ImageDecodeError
+from plantkeras.images.discovery import MASK_DIRECTORY, OVERLAY_DIRECTORY
 from plantkeras.images.inputs import (
     ImageInput,
     detect_tables,
@@ -32,7 +33,6 @@ from plantkeras.utils.parallel import map_in_threads
 from plantkeras.utils.text import make_match_key, truncate_stem
 
 TABLE_FILE_NAME = "measurements.csv"
-_MASK_DIRECTORY, _OVERLAY_DIRECTORY = "masks", "overlays"
 
 
 def measure(
@@ -105,8 +105,8 @@ def open_measurement_stream(
                 yield measurements
         except OSError as error:
             if directory and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                remove_path(directory / _MASK_DIRECTORY)
-                remove_path(directory / _OVERLAY_DIRECTORY)
+                remove_path(directory / MASK_DIRECTORY)
+                remove_path(directory / OVERLAY_DIRECTORY)
             raise
 
 
@@ -123,8 +123,8 @@ def _measure_images(
             return [Measurement(status="error", method=segmenter.method, reason=str(error), **shared_fields)]
         measurements, labels = (measure_leaves if per_leaf else measure_image)(pixels, segmenter)
         if output_directory:
-            write_mask(mask_path := output_directory / _MASK_DIRECTORY / f"{stem}.png", labels)
-            overlay_path = output_directory / _OVERLAY_DIRECTORY / f"{stem}.jpg"
+            write_mask(mask_path := output_directory / MASK_DIRECTORY / f"{stem}.png", labels)
+            overlay_path = output_directory / OVERLAY_DIRECTORY / f"{stem}.jpg"
             write_overlay(overlay_path, pixels, labels, measurements)
             shared_fields |= {"mask": os.fspath(mask_path), "overlay": os.fspath(overlay_path)}
         return [replace(measurement, **shared_fields) for measurement in measurements]

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -68,6 +71,11 @@ def test_leaf_mask_is_none_without_leaf(image):
 def test_leaf_mask_has_image_shape_or_is_none(image):
     mask = compute_leaf_mask(image)
     assert mask is None or (mask.shape == image.shape[:2] and mask.any())
+
+
+def test_cut_out_needs_only_opencv_and_numpy():
+    code = "import sys; sys.modules.update(PIL=None, filetype=None); from plantkeras.segmentation import cut_out"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_leaf_mask_agrees_with_plantvillage_masks(real_data):

@@ -67,6 +67,14 @@ def test_out_writes_the_measured_mask_and_keeps_equal_stems_apart():
         plantkeras.measure("images", out="out")
 
 
+def test_directory_excludes_masks_and_overlays_of_earlier_output(capsys):
+    expected = [each.path for each in plantkeras.measure("images", out="images/first")]
+    assert [each.path for each in plantkeras.measure("images")] == expected
+    assert main(["measure", "images", "--json", "--out", "images/second"]) == 0
+    assert [json.loads(line)["path"] for line in capsys.readouterr().out.splitlines()] == expected
+    assert len(plantkeras.measure("images/first/overlays")) == len(expected) == 3
+
+
 def test_per_leaf_overlay_shows_each_box():
     results = plantkeras.measure("images/sheet.png", per_leaf=True, out="out")
     overlay = np.array(Image.open(results[0].overlay).convert("L"))
