@@ -1,10 +1,24 @@
 """Exceptions whose messages are written for users."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z0-9-]*")
+_IRREGULAR_KEYWORDS = {"--set": "the recipe key itself", "--photos": "photos (in predict, photos_directory)"}
 
-class InputError(ValueError):
+
+class _UserError(Exception):
+    """A message that names command-line flags gains a note with the keyword of each, for a Python traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        keywords = {flag: _IRREGULAR_KEYWORDS.get(flag, flag[2:].replace("-", "_")) for flag in _FLAG.findall(message)}
+        if keywords:
+            self.add_note(f"Keywords in Python: {', '.join(f'{name} for {flag}' for flag, name in keywords.items())}.")
+
+
+class InputError(_UserError, ValueError):
     """An invalid argument or input file. The message names the problem, its location and a remedy."""
 
 
@@ -16,7 +30,7 @@ class DownloadError(InputError):
     """A download failed. The same call may succeed later."""
 
 
-class TrainingError(RuntimeError):
+class TrainingError(_UserError, RuntimeError):
     """Training cannot continue. The message gives the cause and a remedy."""
 
 

@@ -17,6 +17,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from plantkeras.cli import FULL_INSTALL_MODULES
+
 ROOT = Path(__file__).parents[1]
 LIGHT = tomllib.loads((ROOT / "light" / "pyproject.toml").read_text(encoding="utf-8"))
 
@@ -28,14 +30,20 @@ def list_dependencies(name):
 
 
 @pytest.fixture(scope="module")
-def block_other_modules():
-    """Code that makes every module outside the light install unimportable."""
+def other_modules():
+    """The installed modules that the light install lacks."""
     names = (Requirement(line).name for line in LIGHT["project"]["dependencies"])
     allowed = {"plantkeras"}.union(*map(list_dependencies, names))
     distributions = packages_distributions().items()
     modules = [module for module, names in distributions if allowed.isdisjoint(map(canonicalize_name, names))]
     assert {"tensorflow", "keras", "scipy"} <= set(modules)
-    return f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
+    return modules
+
+
+@pytest.fixture(scope="module")
+def block_other_modules(other_modules):
+    """Code that makes every module outside the light install unimportable."""
+    return f"import sys; sys.modules.update(dict.fromkeys({other_modules!r}))"
 
 
 @pytest.fixture
@@ -76,6 +84,12 @@ def test_table_needs_only_light_dependencies(start_command, block_other_modules,
 
 def test_other_command_names_the_full_install(start_command, block_other_modules, leaves):
     start_command("audit", leaves, setup=block_other_modules).assert_exit(1, "run `pip install .`")
+
+
+def test_cli_lists_every_imported_module_that_the_light_install_lacks(other_modules):
+    code = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("plantkeras/**/*.py"))
+    imported = set(re.findall(r"(?m)^ *(?:from|import) (\w+)", code))
+    assert imported.intersection(FULL_INSTALL_MODULES.split()) == imported.intersection(other_modules)
 
 
 def test_serve_needs_only_light_dependencies_and_drains_on_sigterm(

@@ -9,36 +9,42 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from plantkeras.cli.arguments import build_parser
-from plantkeras.cli.commands import EXIT_FAILURE, EXIT_INPUT_ERROR, EXIT_INTERRUPTED
+from plantkeras.cli.arguments import parse_arguments
+from plantkeras.cli.commands import run_command
 from plantkeras.errors import InputError, TrainingError
+
+EXIT_SUCCESS, EXIT_FAILURE, EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
+FULL_INSTALL_MODULES = """httpx2 huggingface_hub jinja2 keras keras_hub markupsafe matplotlib msgspec onnx scipy sklearn
+    tensorboard tensorflow tensorflow_datasets tf2onnx"""
+"""The dependencies that the package imports and the light install lacks."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command in `arguments`, which default to those of the process, and return its exit code."""
     argv = list(sys.argv[1:] if arguments is None else arguments)
-    options = build_parser().parse_args(argv)
-    options.argv = argv
+    options = parse_arguments(argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # File names are not always valid Unicode.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # File names are not always valid Unicode.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
-        return int(options.handler(options))
+        return EXIT_SUCCESS if run_command(argv, **options) else EXIT_FAILURE
     except KeyboardInterrupt as error:
-        return _print_error("Stopped.", error, EXIT_INTERRUPTED)
+        return _print_error(EXIT_INTERRUPTED, "Stopped.", error)
     except BrokenPipeError:  # As with `| head`. Without the redirect, the flush at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_FAILURE
     except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] not in FULL_INSTALL_MODULES.split():
+            raise
         remedy = "The light install has only serve, and predict without --group-by. For the rest, run `pip install .`."
-        return _print_error(f"error: this command needs the module {error.name}. {remedy}", error, EXIT_FAILURE)
-    except TrainingError as error:
-        return _print_error(f"error: {error}", error, EXIT_FAILURE)
-    except (InputError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return _print_error(EXIT_FAILURE, f"error: this command needs the module {error.name}. {remedy}")
+    except (InputError, TrainingError) as error:  # Their notes are for Python callers.
+        return _print_error(EXIT_INPUT_ERROR if isinstance(error, InputError) else EXIT_FAILURE, f"error: {error}")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
             message = "error: the disk is full. Earlier files are intact; free some space and try again."
-            return _print_error(message, error, EXIT_FAILURE)
-        return _print_error(f"error: {error}", error, EXIT_INPUT_ERROR)
+            return _print_error(EXIT_FAILURE, message, error)
+        return _print_error(EXIT_INPUT_ERROR, f"error: {error}", error)
 
 
 def run_program() -> NoReturn:
@@ -51,6 +57,6 @@ def run_program() -> NoReturn:
     sys.exit(exit_code)
 
 
-def _print_error(message: str, error: BaseException, exit_code: int) -> int:
+def _print_error(exit_code: int, message: str, error: BaseException | None = None) -> int:
     print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
     return exit_code

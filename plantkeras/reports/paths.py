@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path, PurePath
 
 from plantkeras.datasets.manifest import Sample
@@ -38,7 +39,7 @@ class PathShortener:
         self._paths_by_name: defaultdict[str, set[Path]] = defaultdict(set)
         for path in paths:
             self._paths_by_name[path.name].add(path)
-        self._get_suffix_counts = cache(self._count_suffixes)
+        self._get_unique_suffixes = cache(self._find_unique_suffixes)
         directories = {path.parent for members in self._paths_by_name.values() for path in members}
         known = {parent for each in (*self._roots, *directories, Path.home()) for parent in (each, *each.parents)}
         source_directories = (PurePath(part) for name in sources for part in name.split("+"))
@@ -77,21 +78,21 @@ class PathShortener:
         absolute = make_absolute(Path(path))
         if not absolute.exists():  # It may be a table's cell: a URL, or a path from another computer.
             return re.split(_SEPARATOR, str(path))[-1]
-        parts = relative_parts = self._get_relative_parts(absolute)
-        counts, own_count = self._get_suffix_counts(absolute.name), int(absolute in self._paths_by_name[absolute.name])
-        while counts[relative_parts, parts] > own_count:
-            parts = absolute.parts[-len(parts) - 1 :]
-        return _replace_user_names(PurePath(*parts).as_posix(), self._aliases)
+        suffix = self._get_unique_suffixes(absolute.name).get(absolute) or "/".join(self._get_relative_parts(absolute))
+        return _replace_user_names(suffix, self._aliases)
 
     def shorten_text(self, text: str) -> str:
         """Return `text` without the outer directories of its paths, and with only the file name of an unmatched row."""
         text = _UNMATCHED_CELL_DIRECTORY.sub("", text)
         return self._pattern.sub("", self._replaced_pattern.sub(lambda match: self._replacements[match[0]], text))
 
-    def _count_suffixes(self, name: str) -> Counter[tuple[tuple[str, ...], tuple[str, ...]]]:
-        """Count the paths with the file `name`, by their relative parts and each suffix of their absolute parts."""
-        pairs = ((self._get_relative_parts(path), path.parts) for path in self._paths_by_name[name])
-        return Counter((relative, parts[start:]) for relative, parts in pairs for start in range(len(parts)))
+    def _find_unique_suffixes(self, name: str) -> dict[Path, str]:
+        """Return a distinguishing suffix for each path with the file `name` whose relative parts another one has."""
+        groups = defaultdict(list)
+        for path in self._paths_by_name[name]:
+            groups[self._get_relative_parts(path)].append(path)
+        pairs = (zip(paths, make_unique_suffixes(paths), strict=True) for paths in groups.values() if len(paths) > 1)
+        return dict(chain.from_iterable(pairs))
 
     def _get_relative_parts(self, path: Path) -> tuple[str, ...]:
         """Return the parts of `path` below its root, or its name alone if they include a user's directory."""

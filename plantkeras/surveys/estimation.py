@@ -16,17 +16,6 @@ from plantkeras.utils.arrays import Indices
 DECIMALS = 6
 
 
-class Observation(NamedTuple):
-    """One image or leaf of a group."""
-
-    result: Any
-    """A prediction or a measurement."""
-    cluster: Hashable
-    """Observations with equal values may be correlated."""
-    weight: int
-    """The number of leaves that it stands for in the bounds. Above 1 only for an image whose leaves are unknown."""
-
-
 class Estimate(NamedTuple):
     """One row of the groups table. The field names are its columns, which docs/surveys.md describes."""
 
@@ -48,9 +37,17 @@ class Estimate(NamedTuple):
     error: int
 
 
-def compute_estimates(observations: Sequence[Observation], statistics: Iterable[Statistic]) -> Iterator[Estimate]:
-    """Yield the estimate of each of `statistics` for the group of `observations`."""
-    results, cluster_keys, weights = zip(*observations, strict=True)
+def compute_estimates(
+    results: Sequence[Any], cluster_keys: Iterable[Hashable], weights: Sequence[int], statistics: Iterable[Statistic]
+) -> Iterator[Estimate]:
+    """Yield the estimate of each of `statistics` for one group.
+
+    Args:
+        results: The prediction or measurement of each image or leaf.
+        cluster_keys: Results with equal keys may be correlated.
+        weights: The number of leaves that each result stands for in the bounds.
+        statistics: What to estimate.
+    """
     indices: dict[Hashable, int] = {}
     clusters = np.array([indices.setdefault(key, len(indices)) for key in cluster_keys], np.intp)
     status_counts = Counter(result.status for result in results)
@@ -60,30 +57,19 @@ def compute_estimates(observations: Sequence[Observation], statistics: Iterable[
     for statistic in statistics:
         # NaN stands for an unknown value.
         values = np.array([statistic.get_value(r) if r.status in ("ok", "uncertain") else None for r in results], float)
-        has_value = ~np.isnan(values)
-        is_known = is_ok & has_value
+        is_known = is_ok & ~np.isnan(values)
         known = values[is_known]
-        interval = _compute_interval(statistic, known, clusters[is_known]) if known.size else [None, None]
+        estimate: Sequence[float | None] = None, None, None
+        if known.size:
+            estimate = float(known.mean()), *_compute_interval(statistic, known, clusters[is_known])
+        with_uncertain = None if np.isnan(values).all() else values[~np.isnan(values)].mean()
         # Manski's bounds: every unknown value at the lower limit, then at the upper.
         lowest, highest = (np.where(is_known, values, limit).repeat(weights) for limit in statistic.limits)
-        bound_interval = (
-            _compute_interval(statistic, lowest, clusters.repeat(weights))[0],
-            _compute_interval(statistic, highest, clusters.repeat(weights))[1],
-        )
-        numbers = (
-            _compute_mean(known),
-            *interval,
-            lowest.mean(),
-            highest.mean(),
-            *bound_interval,
-            _compute_mean(values[has_value]),
-        )
+        bound_ci_low, _ = _compute_interval(statistic, lowest, clusters.repeat(weights))
+        _, bound_ci_high = _compute_interval(statistic, highest, clusters.repeat(weights))
+        numbers = *estimate, lowest.mean(), highest.mean(), bound_ci_low, bound_ci_high, with_uncertain
         rounded = (None if number is None else round(float(number), DECIMALS) for number in numbers)
         yield Estimate._make((statistic.name, statistic.label, *rounded, *counts))
-
-
-def _compute_mean(values: NDArray[np.float64]) -> float | None:
-    return float(values.mean()) if values.size else None
 
 
 def _compute_interval(statistic: Statistic, values: NDArray[np.float64], clusters: Indices) -> Sequence[float | None]:

@@ -1,19 +1,27 @@
-"""The rows of a survey: those of each input table, and one for each image that is given directly."""
+"""The rows of a survey: each stands for an image that is given directly, or for a table row's image, box or page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import chain, count
 from pathlib import Path
 
-from plantkeras.errors import InputError, make_unknown_name_error
-from plantkeras.images.inputs import ImageInput, get_image_path, is_table, list_pages
+from plantkeras.datasets.manifest import Sample
+from plantkeras.errors import InputError
+from plantkeras.images.inputs import ImageInput, ImagePart, get_image_path, is_table, list_pages
+from plantkeras.sources.boxes.geometry import attach_boxes
+from plantkeras.sources.boxes.table_columns import BoxColumns, find_box_columns, read_boxes
 from plantkeras.sources.options import SourceOptions
+from plantkeras.sources.tables.cells import is_missing_image
+from plantkeras.sources.tables.formats.rows import ImageTable, Row
 from plantkeras.sources.tables.image_list import read_image_list
-from plantkeras.surveys.row_parts import iterate_row_parts
-from plantkeras.utils.text import make_match_key, normalize_header
+from plantkeras.surveys.tables import make_unique_names
+from plantkeras.utils.console import log_info
+from plantkeras.utils.text import make_match_key, strip_zero_decimal
+
+NO_IMAGE = "the row names no image file"
+_FIRST_PAGE_NUMBERS = {"pageindex": 0, "page": 1, "pageno": 1, "pagenumber": 1}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class InputRow:
     """One image and its cells.
 
@@ -40,35 +48,49 @@ def read_input_rows(inputs: Iterable[ImageInput], options: SourceOptions) -> tup
         if not is_table(each):
             rows += map(InputRow, list_pages(each))
             continue
-        image_list = read_image_list(Path(get_image_path(each) or "").expanduser(), options)
-        table = image_list.table
+        table, images = read_image_list(Path(get_image_path(each) or "").expanduser(), options)
+        samples = [Sample(path=x.path, label="", excluded=x.problem, origin="the row's image") for x in images]
         keys = make_unique_names(table.header)
         headings |= zip(keys, table.header, strict=True)
-        for row, image, problem in iterate_row_parts(image_list, options):
+        has_path_cell = make_match_key(keys[table.path_column]) == "path"
+        for row, sample in zip(table.rows, _attach_row_boxes(table, samples, options.boxes), strict=True):
             cells = {key: row.get_cell(index) for index, key in enumerate(keys)}
-            rows.append(InputRow(image, cells, make_match_key(keys[table.path_column]) == "path", problem))
+            rows += (InputRow(image, cells, has_path_cell, why) for image, why in _select_parts(table, row, sample))
     return headings, rows
 
 
-def make_unique_names(names: Iterable[str], reserved: Iterable[str] = (), prefix: str = "") -> list[str]:
-    """Return `names`, with `prefix` and then a number added to each that repeats or, in any case, is `reserved`."""
-    reserved_keys, unique_names = set(map(make_match_key, reserved)), dict[str, None]()
-    for name in names:
-        candidates = chain([name, prefix + name], (f"{prefix}{name}_{number}" for number in count(2)))
-        unused = (each for each in candidates if each not in unique_names and make_match_key(each) not in reserved_keys)
-        unique_names[next(unused)] = None
-    return list(unique_names)
+def _attach_row_boxes(table: ImageTable, samples: list[Sample], box_mode: str | None) -> list[Sample]:
+    """Return the `samples` of `table` with their boxes, unless `box_mode` is "ignore" or no row has one."""
+    if box_mode == "ignore":
+        return samples
+    has_box_column = table.has_canonical_cells and "box" in table.header
+    columns = BoxColumns([table.header.index("box")], "xywh", []) if has_box_column else find_box_columns(table)
+    if not columns or all(table.get_values(column) == {""} for column in columns.values):
+        return samples
+    if box_mode is None and table.keys[columns.values[0]] in ("x", "left"):
+        raise InputError(
+            f"{table.name}: {table.quote_columns(columns.values)} could be a box in the image, or describe "
+            "a plant or a plot. Give --boxes crop or --boxes ignore."
+        )
+    log_info(f"{table.name}: each row is cropped to its box in {table.quote_columns(columns.values)}. See --boxes.")
+    samples, messages = attach_boxes(samples, read_boxes(table, columns))
+    for message in messages:
+        log_info(message)
+    return samples
 
 
-def find_column_keys(names: str | Sequence[str], headings: dict[str, str], flag: str) -> list[str]:
-    """Return the keys in `headings` of `names`, a list or comma-separated text, which is the value of `flag`."""
-    keys = []
-    for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
-        matches = [key for key, heading in headings.items() if heading == name]
-        matches = matches or [key for key in headings if normalize_header(headings[key]) == normalize_header(name)]
-        if not matches:
-            raise InputError(f"{flag}: {make_unknown_name_error('column', name, headings.values())}")
-        if len(matches) > 1:
-            raise InputError(f'{flag}: several columns are named "{name}". Rename all but one.')
-        keys += matches
-    return list(dict.fromkeys(keys))
+def _select_parts(table: ImageTable, row: Row, sample: Sample) -> list[tuple[ImageInput | None, str]]:
+    """Return the `image` and `problem` of each `InputRow` for `row`: several only for the pages of a TIFF file."""
+    if sample.excluded:
+        is_named = not (sample.path.is_dir() or is_missing_image(row.get_cell(table.path_column)))
+        return [(sample.path, sample.excluded) if is_named else (None, NO_IMAGE)]
+    if sample.box:
+        return [(ImagePart(sample.path, box=sample.box), "")]
+    pages = list_pages(sample.path)
+    columns = table.rank_columns(list(_FIRST_PAGE_NUMBERS)) if len(pages) > 1 else []
+    if not columns or not (cell := strip_zero_decimal(row.get_cell(columns[0]).strip())):
+        return [(page, "") for page in pages]
+    first = _FIRST_PAGE_NUMBERS[table.keys[columns[0]]]
+    if page := {str(number): page for number, page in enumerate(pages, first)}.get(cell.lstrip("0") or "0"):
+        return [(page, "")]
+    return [(sample.path, f'the page "{cell}" is not from {first} to {first + len(pages) - 1}')]

@@ -1,13 +1,13 @@
 """The files of `--out`: one workbook with two sheets, or two CSV files."""
 
 import os
-from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from plantkeras.errors import InputError
 from plantkeras.surveys.tables import OutputTable
 from plantkeras.utils.csv_io import escape_formula, write_csv
-from plantkeras.utils.files import create_files
+from plantkeras.utils.files import write_atomically
 from plantkeras.utils.workbook_io import MAX_CELL_LENGTH, MAX_SHEET_COLUMNS, MAX_SHEET_ROWS, write_workbook
 
 
@@ -33,14 +33,11 @@ def check_capacity(path: Path, table: OutputTable) -> None:
     """Raise `InputError` if `path` is a workbook, and `table` exceeds a limit of that format."""
     if not _is_workbook(path):
         return
-    cells: Iterable[object] = (cell for row in (table.header, *table.rows) for cell in row)
+    texts = (cell for row in (table.header, *table.rows) for cell in row if isinstance(cell, str))
     limits = {
         "rows": (len(table.rows) + 1, MAX_SHEET_ROWS),
         "columns": (len(table.header), MAX_SHEET_COLUMNS),
-        "characters in a cell": (
-            max((len(each) for each in cells if isinstance(each, str)), default=0),
-            MAX_CELL_LENGTH,
-        ),
+        "characters in a cell": (max(map(len, texts), default=0), MAX_CELL_LENGTH),
     }
     for unit, (size, limit) in limits.items():
         if size > limit:
@@ -54,12 +51,22 @@ def write_tables(path: Path, results: OutputTable, groups: OutputTable | None) -
     for table in tables.values():
         check_capacity(path, table)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with create_files(files) as partials:
-        if _is_workbook(path):
-            write_workbook(partials[0], {title: [table.header, *table.rows] for title, table in tables.items()})
-        else:
-            for partial, table in zip(partials, tables.values(), strict=True):
-                write_csv(partial, table.header, table.rows, escape_formula)
+    # The files are renamed as `renames` closes, and deleted again if anything fails before that has finished.
+    with ExitStack() as rollback:
+        with ExitStack() as renames:
+            partials = [renames.enter_context(write_atomically(file)) for file in files]
+            if _is_workbook(path):
+                write_workbook(partials[0], {title: [table.header, *table.rows] for title, table in tables.items()})
+            else:
+                for partial, table in zip(partials, tables.values(), strict=True):
+                    write_csv(partial, table.header, table.rows, escape_formula)
+            for file in files:
+                try:
+                    file.touch(exist_ok=False)  # Unlike a rename, it fails for all but one process.
+                except FileExistsError:
+                    raise InputError(f"{file} already exists. Choose another --out.") from None
+                rollback.callback(file.unlink)
+        rollback.pop_all()
     return files
 
 

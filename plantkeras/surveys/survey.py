@@ -1,9 +1,9 @@
 """One survey, from its validated inputs to its output tables."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from plantkeras.errors import InputError
 from plantkeras.images.inputs import ImageInput, ImagePart, get_image_path
@@ -17,15 +17,8 @@ from plantkeras.utils.console import track_progress
 from plantkeras.utils.files import PathLike
 
 
-@dataclass(frozen=True)
-class SurveyOutput:
-    """The tables of a finished survey.
-
-    Attributes:
-        results: A row for each prediction or measurement.
-        groups: With `group_by`, a row for each group and statistic.
-        files: The files that were written.
-    """
+class SurveyOutput(NamedTuple):
+    """A row for each result, with `group_by` a row for each group and statistic, and the files that were written."""
 
     results: OutputTable
     groups: OutputTable | None
@@ -35,12 +28,7 @@ class SurveyOutput:
 class Survey:
     """The rows to predict or measure. Creating it reads every table and checks every option, but decodes no image.
 
-    Args:
-        inputs: Images and tables.
-        group_by: The columns that define a group, as a list or comma-separated.
-        cluster_by: The columns that define a cluster within a group.
-        out: A new .csv or .xlsx file.
-        table_options: `photos`, `path_column`, `sheet` and `boxes`, as in `SourceOptions`.
+    The keywords are those of `measure`, except that `out` can only be a .csv or .xlsx file.
 
     Raises:
         InputError: If a table, a column or `out` is invalid.
@@ -68,7 +56,7 @@ class Survey:
             from plantkeras.surveys.grouping import Grouping  # It needs SciPy, which the light install lacks.
 
             self._grouping = Grouping(self._headings, self._rows, group_by, cluster_by)
-        self._joined: list[tuple[InputRow, list[Any]]] = []
+        self._joined: list[tuple[InputRow, Any]] = []
 
     @property
     def images(self) -> Iterable[ImageInput]:
@@ -78,14 +66,12 @@ class Survey:
     def collect_results[T](self, results: Iterable[T]) -> list[T]:
         """Assign each of `results`, the predictions or measurements of `images`, to its row, and return them."""
         rows = iter(track_progress(self._rows, "Surveying"))
-        result: Any
         for result in results:
             if not getattr(result, "leaf_index", None):  # The first or only result of the next image.
-                self._joined.append((next(rows), []))
-            row, row_results = self._joined[-1]
-            row_results.append(_adapt_result(result, row))
+                row = next(rows)
+            self._joined.append((row, _adapt_result(result, row)))
         next(rows, None)  # Closes the progress bar.
-        return [result for _, row_results in self._joined for result in row_results]
+        return [result for _, result in self._joined]
 
     def create_output(self, columns: Columns, statistics: Sequence[Statistic], prefix: str) -> SurveyOutput:
         """Build the tables of the collected results, and write them if the survey has `out`.
@@ -98,11 +84,7 @@ class Survey:
         columns = add_page_column(columns, (row.image for row in self._rows if row.image is not None))
         if self._rows and all(row.has_path_cell for row in self._rows):
             columns = {name: get_cell for name, get_cell in columns.items() if name != "path"}
-        rows = (
-            (row.cells, [get_cell(result) for get_cell in columns.values()])
-            for row, row_results in self._joined
-            for result in row_results
-        )
+        rows = ((row.cells, [get_cell(result) for get_cell in columns.values()]) for row, result in self._joined)
         results = create_output_table(self._headings, columns, prefix, rows)
         groups = self._grouping.summarize_results(self._joined, statistics) if self._grouping else None
         return SurveyOutput(results, groups, write_tables(self._out, results, groups) if self._out else [])

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any
 
-from plantkeras.surveys.input_rows import make_unique_names
+from plantkeras.utils.text import make_match_key
+
+type JoinedRow = tuple[Mapping[str, str], Sequence[Any]]
+"""The user's cells by column key, and the added cells."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +38,18 @@ class OutputTable:
 
 
 def create_output_table(
-    headings: Mapping[str, str],
-    added_names: Iterable[str],
-    prefix: str,
-    rows: Iterable[tuple[Mapping[str, str], Sequence[Any]]],
+    headings: Mapping[str, str], added_names: Iterable[str], prefix: str, rows: Iterable[JoinedRow]
 ) -> OutputTable:
-    """Join the user's cells with added ones.
-
-    Args:
-        headings: The user's headings by column key.
-        added_names: The names of the added columns.
-        prefix: Precedes each of `added_names` that is also in `headings`.
-        rows: For each row, the user's cells by column key, and the added cells.
-    """
+    """Return the table of `rows`. `prefix` precedes each of `added_names` that is also a key of `headings`."""
     cells = [[*(user_cells.get(key, "") for key in headings), *added_cells] for user_cells, added_cells in rows]
     return OutputTable(headings, make_unique_names(added_names, headings, prefix), cells)
+
+
+def make_unique_names(names: Iterable[str], reserved: Iterable[str] = (), prefix: str = "") -> list[str]:
+    """Return `names`, with `prefix` and then a number added to each that repeats or, in any case, is `reserved`."""
+    reserved_keys, unique_names = set(map(make_match_key, reserved)), dict[str, None]()
+    for name in names:
+        candidates = chain([name, prefix + name], (f"{prefix}{name}_{number}" for number in count(2)))
+        unused = (each for each in candidates if each not in unique_names and make_match_key(each) not in reserved_keys)
+        unique_names[next(unused)] = None
+    return list(unique_names)

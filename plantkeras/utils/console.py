@@ -34,13 +34,6 @@ def track_progress(
     """Return a tqdm progress bar over `items`, or one to update manually if `items` is None.
 
     Outside a terminal or notebook, it prints a plain line every `LOG_INTERVAL_SECONDS`.
-
-    Args:
-        items: The iterable to wrap.
-        title: The text before the bar.
-        total: The item count, if `items` has no length.
-        unit: The name of one item.
-        initial: The count to start from, when resuming.
     """
     from tqdm import tqdm
 

@@ -3,12 +3,13 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
 from plantkeras.utils.files import write_atomically
 
-type Rows = Iterable[Sequence[object]]
+type Rows = Iterable[Iterable[object]]
 type Escape = Callable[[object], object]
 
 # Spreadsheets evaluate a cell with one of these prefixes as a formula. The apostrophe makes escaping reversible.
@@ -32,11 +33,9 @@ def escape_formula(cell: object) -> object:
     return cell if is_literal else escape_cell(cell)
 
 
-def stream_csv(file: TextIO, header: Sequence[str], rows: Rows, escape: Escape = escape_cell) -> None:
-    """Write `header` and `rows` to the open `file`, passing every cell through `escape`."""
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(escape, header))
-    writer.writerows(map(escape, row) for row in rows)
+def stream_csv(file: TextIO, rows: Rows, escape: Escape = escape_cell) -> None:
+    """Write `rows` to the open `file`, passing every cell through `escape`."""
+    csv.writer(file, lineterminator="\n").writerows(map(escape, row) for row in rows)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Rows, escape: Escape = escape_cell) -> None:
@@ -45,7 +44,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Rows, escape: Escape = es
         write_atomically(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
-        stream_csv(file, header, rows, escape)
+        stream_csv(file, chain([header], rows), escape)
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -47,25 +47,6 @@ def write_atomically(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         remove_path(partial)
-
-
-@contextmanager
-def create_files(targets: Sequence[Path]) -> Iterator[list[Path]]:
-    """Yield a temporary path for each of the new files `targets`. On success all are renamed, and on failure none.
-
-    Raises:
-        InputError: If a target exists by then, as when another process has the same output.
-    """
-    with ExitStack() as rollback:
-        with ExitStack() as stack:
-            yield [stack.enter_context(write_atomically(target)) for target in targets]
-            for target in targets:
-                try:
-                    target.touch(exist_ok=False)  # Unlike a rename, it fails for all but one process.
-                except FileExistsError:
-                    raise InputError(f"{target} already exists. Choose another --out.") from None
-                rollback.callback(remove_path, target)
-        rollback.pop_all()
 
 
 @contextmanager

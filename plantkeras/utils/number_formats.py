@@ -89,12 +89,10 @@ def _format_number(value: float, layout: _NumberFormat, is_rounded: bool) -> str
         text = format(number.scaleb(2) if layout.is_percentage else number, f"z{precision}f")
     integer, _, decimals = text.removeprefix("-").partition(".")
     prefix, *slots = layout.integer_slots
-    integer = integer.zfill(layout.min_integer_digits)
     # Digits fill the placeholders from the right, and the leftmost placeholder takes the excess.
-    digits = [integer[: len(integer) - len(slots) + 1], *integer[len(integer) - len(slots) + 1 :]]
-    if len(integer) < len(slots):
-        digits = [*[""] * (len(slots) - len(integer)), *integer]
-    integer = "".join(digit + slot for digit, slot in zip(digits, slots, strict=True))
+    integer = integer.zfill(layout.min_integer_digits).rjust(len(slots))
+    excess = len(integer) - len(slots)
+    integer = integer[:excess] + "".join(x.strip() + slot for x, slot in zip(integer[excess:], slots, strict=True))
     decimals = "." + decimals.rstrip("0").ljust(layout.min_decimals, "0") if decimals.strip("0") else ""
     return f"{'-' * text.startswith('-')}{prefix}{integer}{decimals}{layout.suffix}".strip()
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -51,13 +52,9 @@ def is_mostly(conditions: Iterable[bool]) -> bool:
 def make_unique_suffixes(paths: Sequence[PathLike]) -> list[str]:
     """Return, for each of the absolute `paths`, its shortest POSIX suffix that no different path ends with."""
     all_parts = [Path(path).parts for path in paths]
-    suffixes = []
-    for parts in all_parts:
-        depth = 1
-        while any(other != parts and other[-depth:] == parts[-depth:] for other in all_parts):
-            depth += 1
-        suffixes.append(Path(*parts[-depth:]).as_posix())
-    return suffixes
+    counts = Counter(parts[start:] for parts in set(all_parts) for start in range(len(parts)))
+    starts = (max(start for start in range(len(parts)) if counts[parts[start:]] == 1) for parts in all_parts)
+    return [Path(*parts[start:]).as_posix() for parts, start in zip(all_parts, starts, strict=True)]
 
 
 def truncate_stem(stem: str) -> str:

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from plantkeras.utils.files import write_atomically
 from plantkeras.utils.number_formats import format_value
 from plantkeras.utils.text import make_printable
 
@@ -37,7 +36,7 @@ def round_cell(cell: str) -> str:
 
 
 def write_workbook(path: Path, sheets: Mapping[str, Iterable[Sequence[object]]]) -> None:
-    """Write an xlsx file to `path` atomically.
+    """Write an xlsx file to `path`.
 
     Args:
         path: The output file.
@@ -67,5 +66,4 @@ def write_workbook(path: Path, sheets: Mapping[str, Iterable[Sequence[object]]])
                     sheet.write_string(row_index, column_index, make_printable(cell), get_format("@"))
         sheet.autofit(_MAX_COLUMN_PIXELS)
     workbook.close()
-    with write_atomically(path) as partial:
-        partial.write_bytes(content.getbuffer())
+    path.write_bytes(content.getbuffer())  # XlsxWriter would wrap an OSError in an exception of its own.

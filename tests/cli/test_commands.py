@@ -1,5 +1,6 @@
 import csv
 import errno
+import inspect
 import json
 import os
 import shutil
@@ -10,8 +11,9 @@ import pytest
 
 import plantkeras
 from plantkeras.cli import main
-from plantkeras.cli.arguments import build_parser
+from plantkeras.cli.arguments import build_parser, parse_arguments
 from plantkeras.recipes import DEFAULT_RECIPE
+from plantkeras.sources.options import SourceOptions
 
 WITHOUT_TENSORFLOW = """
 import sys
@@ -72,7 +74,7 @@ def test_input_error_exits_2_without_traceback(arguments, message, leaves, tmp_p
     result = run_cli(*(argument.format(leaves=leaves) for argument in arguments))
     assert (result.returncode, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert message in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr and "Keywords in Python" not in result.stderr
 
 
 def test_train_downloads_pretrained_weights_only_once(fast_run, leaves, tmp_path):
@@ -101,6 +103,35 @@ def test_resume_hint_is_omitted_for_unwritable_paths(code, suggests_resume, monk
     monkeypatch.setattr(plantkeras, "train", raise_os_error, raising=False)
     assert main(["train", "sample", "--out", "run"]) != 0
     assert ("--resume" in capsys.readouterr().err) is suggests_resume
+
+
+def test_missing_module_blames_the_light_install_only_if_that_lacks_it(monkeypatch, capsys):
+    monkeypatch.setattr(plantkeras, "audit", lambda source: __import__(source[0]), raising=False)
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", None)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert main(["audit", "tensorflow_datasets"]) == 1
+    assert "The light install" in capsys.readouterr().err
+    with pytest.raises(ModuleNotFoundError, match="pillow_heif"):
+        main(["audit", "pillow_heif"])
+
+
+def test_only_given_options_are_parsed_and_pairs_become_dicts():
+    options = parse_arguments(["search", "a", "--grid", "x=1,2", "y=3", "--rename", "b=c", "--out", "d"])
+    expected = {"command": "search", "source": ["a"], "recipe": DEFAULT_RECIPE, "set": {}, "out": "d"}
+    assert options == expected | {"grid": {"x": "1,2", "y": "3"}, "rename": {"b": "c"}}
+    assert parse_arguments(["evaluate", "run"]) == {"command": "evaluate", "model": "run"}
+
+
+@pytest.mark.parametrize("command", sorted(set(plantkeras.__all__) & set(build_parser()._actions[-1].choices)))
+def test_arguments_and_stated_defaults_match_the_python_function(command):
+    parameters = inspect.signature(getattr(plantkeras, command)).parameters
+    actions = {action.dest: action for action in build_parser()._actions[-1].choices[command]._actions}
+    known = {*parameters, "help", "json", "output_format", "set", *["source"] * (command == "predict")}
+    if any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+        known |= set(inspect.signature(SourceOptions).parameters)
+    assert set(actions) <= known
+    for name in actions.keys() & {"host", "port", "method"}:
+        assert f"default: {parameters[name].default}" in actions[name].help
 
 
 def test_every_argument_has_help_text():

@@ -5,7 +5,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from plantkeras.cli.arguments import build_parser
+from plantkeras.cli.arguments import parse_arguments
 from plantkeras.errors import InputError
 from plantkeras.sources import SourceOptions, build_manifest
 
@@ -82,5 +82,5 @@ def test_ditto_mark_is_not_a_label_or_grade(read_rows):
 
 @pytest.mark.parametrize("command", ["train", "review"])
 def test_rename_grade_flag_takes_dashes_and_bounds(command):
-    options = build_parser().parse_args([command, "a.csv", "--rename-grade=-=0", "--rename-grade", "<=5=<=4"])
-    assert options.rename_grade == {"-": "0", "<=5": "<=4"}
+    options = parse_arguments([command, "a.csv", "--rename-grade=-=0", "--rename-grade", "<=5=<=4"])
+    assert options["rename_grade"] == {"-": "0", "<=5": "<=4"}

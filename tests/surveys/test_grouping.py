@@ -21,7 +21,8 @@ def summarize_images(images, plots=None, cluster_by=None):
     rows = [InputRow(None, {"site": "A", "plot": str(plot)}) for plot in plots or range(len(images))]
     grouping = Grouping({"site": "site", "plot": "plot"}, rows, "site", cluster_by)
     statistics = create_prediction_statistics(CLASSES, [each for image in images for each in image])
-    table = grouping.summarize_results(list(zip(rows, images, strict=True)), statistics)
+    joined = [(row, each) for row, image in zip(rows, images, strict=True) for each in image]
+    table = grouping.summarize_results(joined, statistics)
     return {row["label"] or row["statistic"]: row for row in table.as_dicts()}
 
 
