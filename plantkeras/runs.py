@@ -141,16 +141,17 @@ class Run:
                 self._clear_unfinished()
 
     def write_plan(self, plan: dict[str, Any]) -> None:
-        """Store `plan`, the `recipe` and `data` hash of a locked run, unless one exists. This makes it resumable."""
+        """Store `plan`, the `recipe`, `data` hash and `split` of a locked run, unless one exists."""
         if not self.plan_file.is_file():
             with files.write_atomically(self.unfinished) as temporary:
                 temporary.mkdir()
                 files.write_json(temporary / self.plan_file.name, plan)
 
     def read_plan(self) -> dict[str, Any] | None:
-        """Return the `recipe` and `data` that the run began with, or None if it has not begun."""
+        """Return the plan that the run began with, or None if it has not begun. A finished run's lacks `split`."""
         path = self.config_file if self.config_file.is_file() else self.plan_file
-        return files.read_json(path) if path.is_file() else None
+        plan = files.read_json(path) if path.is_file() else {}
+        return plan if plan.keys() >= {"recipe", "data"} else None
 
     def check_plan(self, plan: dict[str, Any]) -> None:
         """Raise `InputError` if the `recipe` or `data` of `plan` differs from the stored plan."""
@@ -166,8 +167,7 @@ class Run:
             raise InputError(f"{self.path} began with other images, labels or splits. {remedy}")
 
     def _clear_unfinished(self) -> None:
-        files.remove_path(self.checkpoint_file)
-        files.remove_path(self.folds)
-        files.remove_path(self.plan_file)
+        for path in self.checkpoint_file, self.folds, self.plan_file:
+            files.remove_path(path)
         with suppress(OSError):  # It is already removed, or holds the user's files.
             self.unfinished.rmdir()

@@ -42,6 +42,7 @@ def test_lock_rejects_directory_with_unrelated_files(run, names, resume):
         pass
     with pytest.raises(InputError):
         Run.open(run)
+    assert run.read_plan() is None
     assert snapshot_directory(run.path) == before
 
 

@@ -3,7 +3,7 @@
 In format-1, commit 0f9fbde wrote `run` and `records`, and commit e605953 the rest. `resumed` is what that commit made
 of `unfinished`. The large tensors in `networks` repeat a short pattern, so that they compress.
 In format-2, `run` has a landscape input, and was trained on the records of format-1. Commit deaec8b wrote `records`,
-a run for each other task in `NAME.tar.xz`, and the masks in `NAME.mask.npz`.
+a run for each other task in `NAME.tar.xz`, the masks in `NAME.mask.npz`, and `search`, which has finished one trial.
 In both, `outputs` holds what commit deaec8b computed for some of `format-2/leaves` with each model file of a run.
 """
 
@@ -102,11 +102,6 @@ def assert_same_predictions(actual_directory, expected_directory, columns=("pred
     for name in columns:
         assert read_column(actual, name) == read_column(expected, name)
     np.testing.assert_allclose(*(np.float64(read_column(path, "confidence")) for path in (actual, expected)), atol=2e-3)
-
-
-def resume_run(source, run_directory):
-    recipe = json.loads((run_directory / "unfinished" / "plan.json").read_text())["recipe"]
-    return plantkeras.train(source, plantkeras.recipes.parse_recipe(recipe), out=run_directory, resume=True)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -243,7 +238,7 @@ def test_init_from_copies_stored_weights(stored, format_1):
 
 
 def test_unfinished_run_resumes_to_stored_result(format_1, capsys):
-    run = resume_run(format_1 / "records", format_1 / "unfinished")
+    run = plantkeras.train(format_1 / "records", "alexnet", out=format_1 / "unfinished", resume=True)
     assert "Resuming after 8 steps" in capsys.readouterr().err
     losses = [
         np.float64(read_column(directory / "history.csv", "loss")) for directory in (run.path, format_1 / "resumed")
@@ -253,7 +248,7 @@ def test_unfinished_run_resumes_to_stored_result(format_1, capsys):
 
 
 def test_unfinished_run_with_ungrouped_bursts_resumes_without_leaks(format_1, capsys):
-    run = resume_run(format_1 / "bursts", format_1 / "unfinished-bursts")
+    run = plantkeras.train(format_1 / "bursts", "alexnet", out=format_1 / "unfinished-bursts", resume=True)
     assert "Resuming after 8 steps" in capsys.readouterr().err
     manifest = read_run_manifest(run)
     burst_splits = {
@@ -272,3 +267,13 @@ def test_unfinished_search_continues(format_1, capsys):
     assert "Trial 1 of 2" not in capsys.readouterr().err
     assert (result.trials[0].number, result.trials[0].val_accuracy) == (1, 1.0)
     assert result.best.recipe.penalty == 0.01
+
+
+def test_unfinished_format_2_search_continues(stored, capsys):
+    source, out = stored / "format-2" / "leaves" / "leaves.csv", stored / "format-2" / "search"
+    settings = {"pretrained": False, "image_size": 40, "network.width": 0.125, "blocks": [1], "label_column": "label"}
+    with pytest.raises(plantkeras.InputError, match="another grid"):
+        plantkeras.search(source, "apple", grid={"penalty": [0.01, 1]}, out=out, **settings)
+    result = plantkeras.search(source, "apple", grid={"penalty": [0.01, 1e6]}, out=out, **settings)
+    assert "Trial 1 of 2" not in capsys.readouterr().err
+    assert (result.best.recipe.penalty, result.best.recipe.litert) == (0.01, "int8")

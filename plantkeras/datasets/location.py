@@ -57,9 +57,8 @@ def _select_exif(data: bytes) -> bytes:
         original.load(image.info.get("exif", b""))
         tags = dict(original) | original.get_ifd(ExifTags.IFD.Exif)
         selected.update({key: str(tags[key])[:100] for key in (tag.Make, tag.Model) if key in tags})
-        if times := {
-            key: str(tags[key])[:100] for key in (tag.DateTimeOriginal, tag.SubsecTimeOriginal) if key in tags
-        }:
+        times = {key: str(tags[key])[:100] for key in (tag.DateTimeOriginal, tag.SubsecTimeOriginal) if key in tags}
+        if times:
             selected[ExifTags.IFD.Exif] = times
     return selected.tobytes() if selected else b""
 
@@ -107,8 +106,7 @@ def _find_location_values(tiff: memoryview) -> Iterator[tuple[int, int]]:
                 values += (gps_entries := read_entries(value))
                 yield value, count_format.size + entry_format.size * len(gps_entries)
         for _, field_type, count, value in values:
-            if (
-                size := count * _TYPE_SIZES.get(field_type, 1)
-            ) > offset_format.size:  # A smaller value is inside its entry.
+            size = count * _TYPE_SIZES.get(field_type, 1)
+            if size > offset_format.size:  # A smaller value is inside its entry.
                 yield value, size
         (offset,) = offset_format.unpack_from(tiff, offset + count_format.size + entry_format.size * len(entries))

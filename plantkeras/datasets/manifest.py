@@ -1,10 +1,11 @@
 """`Sample` and `Manifest`, which every source is read into, and their CSV format."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from plantkeras.datasets.grades import order_grades
 from plantkeras.errors import InputError
@@ -119,6 +120,16 @@ class Manifest:
         return order_grades(sample.severity for sample in self.included_samples if sample.severity)
 
     @property
+    def separate_grades(self) -> list[str]:
+        """`grades`, unless they are the `classes`."""
+        return [] if self.has_only_grades else self.grades
+
+    @property
+    def independent_labels(self) -> Counter[str]:
+        """The number of included samples that have each label in their `labels`. Empty without multi-label samples."""
+        return Counter(name for sample in self.included_samples for name in sample.labels or ())
+
+    @property
     def skipped(self) -> list[dict[str, str]]:
         return [{"path": str(sample.path), "reason": sample.excluded} for sample in self.samples if sample.excluded]
 
@@ -183,21 +194,12 @@ def write_samples(path: Path, samples: Iterable[Sample]) -> None:
 
 def read_samples(path: Path) -> list[Sample]:
     """Return the samples that `write_samples` wrote to `path`."""
-
-    def parse_row(row: dict[str, str]) -> Sample:
-        sample = Sample(
-            path=Path(row["path"]),
-            label=row["label"],
-            severity=row.get("severity", ""),
-            group=row["group"],
-            split=row["split"],
-            source=row["source"],
-            sha256=row["sha256"],
-            excluded=row["excluded"],
-        )
-        return apply_optional_cells(sample, row)
-
-    return list(map(parse_row, read_csv(path)))
+    samples = []
+    for row in read_csv(path):
+        fields: dict[str, Any] = {name: row[name] for name in COLUMNS[1:]}
+        sample = Sample(path=Path(row["path"]), severity=row.get("severity", ""), **fields)
+        samples.append(apply_optional_cells(sample, row))
+    return samples
 
 
 def apply_optional_cells(sample: Sample, row: Mapping[str, str]) -> Sample:

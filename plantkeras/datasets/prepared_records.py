@@ -1,4 +1,4 @@
-"""The index and manifest files of prepared TFRecords, without TensorFlow. `data.records` writes the shards."""
+"""The index and manifest files of prepared TFRecords, without TensorFlow. `ensure_records` writes the shards."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

@@ -20,13 +20,9 @@ def parse_split_name(name: str) -> str:
 
 
 def parse_split_token(name: str) -> tuple[str, str]:
-    """Find the one word of a name that names a split.
+    """Return the rest of `name` and the split that one of its words denotes, as in `train_subset0` or `labelsTest`.
 
-    Args:
-        name: A file stem or directory name, such as `train_subset0`, `labelsTest` or `val2017`.
-
-    Returns:
-        The rest of the name and the split, or `(name, "")` if no word or several splits are named.
+    The result is `(name, "")` if no word does, or several do.
     """
     if split := parse_split_name(name):
         return "", split

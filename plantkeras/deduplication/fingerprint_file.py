@@ -15,7 +15,7 @@ from plantkeras.deduplication.scan import Fingerprint, FingerprintIndex
 from plantkeras.deduplication.sketches import Sketch
 from plantkeras.deduplication.views.bursts import Capture
 from plantkeras.errors import InputError
-from plantkeras.utils.files import write_atomically
+from plantkeras.utils.files import check_format_version, write_atomically
 
 FORMAT_VERSION = 1
 
@@ -36,40 +36,22 @@ class _Record(msgspec.Struct, array_like=True):
 
 
 def write_fingerprints(path: Path, fingerprints: Mapping[str, Fingerprint]) -> None:
-    """Write `fingerprints` as zlib-compressed MessagePack, `[version, records]`. The bytes are reproducible.
-
-    Args:
-        path: The file to write. Its directory must exist.
-        fingerprints: The fingerprint of each image, by SHA-256.
-    """
+    """Write `fingerprints`, by SHA-256, as zlib-compressed MessagePack: `[version, records]`. It is reproducible."""
     records = {sha256: _encode_record(fingerprints[sha256]) for sha256 in sorted(fingerprints)}
     with write_atomically(path) as partial:
         partial.write_bytes(zlib.compress(msgspec.msgpack.encode((FORMAT_VERSION, records)), 1))
 
 
 def read_fingerprints(path: Path) -> FingerprintIndex:
-    """Read a file that `write_fingerprints` wrote.
-
-    Args:
-        path: The file to read.
-
-    Returns:
-        The fingerprint of each image, by SHA-256.
-
-    Raises:
-        InputError: The file is unreadable, is corrupt, or has a later format version.
-    """
+    """Read the output of `write_fingerprints`. Raise `InputError` if it is unreadable, corrupt or of a later format."""
     try:
         version, content = msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=tuple[int, msgspec.Raw])
-        if version <= FORMAT_VERSION:
-            records = msgspec.msgpack.decode(content, type=dict[str, _Record])
-            return FingerprintIndex({sha256: _decode_record(record) for sha256, record in records.items()})
+        records = msgspec.msgpack.decode(content, type=dict[str, _Record]) if version <= FORMAT_VERSION else {}
+        fingerprints = FingerprintIndex({sha256: _decode_record(record) for sha256, record in records.items()})
     except (OSError, zlib.error, msgspec.DecodeError, ValueError) as error:
         raise InputError(f"the fingerprint file {path} is unreadable or corrupt: {error}") from error
-    raise InputError(
-        f"the fingerprint file {path} has format version {version}, and this release reads up to "
-        f"{FORMAT_VERSION}. Upgrade plantkeras to read it."
-    )
+    check_format_version(path, version, FORMAT_VERSION)
+    return fingerprints
 
 
 def _encode_record(fingerprint: Fingerprint) -> _Record:

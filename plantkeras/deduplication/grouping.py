@@ -22,15 +22,9 @@ LEAK = "a copy of it, or a photo of its group, is in"
 def group_related_samples(
     manifest: Manifest, fingerprints: FingerprintIndex, *, repeated_views: bool = True
 ) -> Manifest:
-    """Give every included sample a group that holds its duplicates and repeated views. Exclude conflicts and leaks.
+    """Give every included sample a group that holds its duplicates, its repeated views and the samples with its id.
 
-    Args:
-        manifest: The samples, from `scan_images`. Those with equal `group_id` are linked, whatever their source.
-        fingerprints: Their fingerprints.
-        repeated_views: False links only duplicates and given groups, as release 0.1.0 did.
-
-    Returns:
-        The manifest with `group` and `excluded` filled in, and a note on each kind of exclusion.
+    Conflicts and leaks are excluded, with a message on each kind. `repeated_views=False` is the rule of format 1.
     """
     samples = manifest.included_samples
     pairs = fingerprints.near_duplicates if repeated_views else fingerprints.sketch_matches

@@ -14,7 +14,7 @@ from plantkeras.deduplication.native_threads import limit_native_threads
 from plantkeras.deduplication.near_duplicates import find_near_duplicates
 from plantkeras.deduplication.sketches import WORKING_SIDE, Sketch, compute_sketch
 from plantkeras.deduplication.views.bursts import Capture, read_capture
-from plantkeras.deduplication.views.repeated_views import ViewSets, find_repeated_views, show_different_leaves
+from plantkeras.deduplication.views.repeated_views import find_repeated_views, show_different_leaves
 from plantkeras.deduplication.views.thumbnails import MIN_SOURCE_AREA, encode_thumbnail, halve_to_area
 from plantkeras.deduplication.views.video_frames import pair_consecutive_frames, verify_pan
 from plantkeras.errors import ImageDecodeError
@@ -43,8 +43,6 @@ class Fingerprint:
 class FingerprintIndex(dict[str, Fingerprint]):
     """The fingerprint of each distinct file, by SHA-256. Each search runs once, so fill the index before searching."""
 
-    view_sets_type = ViewSets
-
     @cached_property
     def crop_borders(self) -> dict[str, RGBImage]:
         """The `Sketch.border` of each box's crop, by `Sample.sample_id`. `scan_samples` fills it."""
@@ -69,7 +67,7 @@ class FingerprintIndex(dict[str, Fingerprint]):
     def view_sets(self) -> dict[str, str]:
         """For each file whose pixels show the same scene as another's, the lowest SHA-256 in its set of views."""
         hashes = sorted(self)
-        view_sets = find_repeated_views([self[sha256].thumbnail for sha256 in hashes], self.view_sets_type)
+        view_sets = find_repeated_views([self[sha256].thumbnail for sha256 in hashes])
         return {hashes[index]: hashes[members[0]] for members in view_sets for index in members}
 
     @cached_property

@@ -10,6 +10,7 @@ import msgspec
 
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.recipes.recipe import VIEWS, Recipe
+from plantkeras.runs import Run
 from plantkeras.utils.files import PathLike
 
 DEFAULT_RECIPE = "accurate"
@@ -67,6 +68,26 @@ def load_recipe(recipe: PathLike | Recipe, settings: Mapping[str, Any] | None = 
         else:
             raise make_unknown_name_error("recipe key", key, [*_FIELD_TYPES, *network])
     return parse_recipe(values | {"network": network})
+
+
+def load_continued_recipe(
+    recipe: PathLike | Recipe, settings: Mapping[str, Any], plan: Mapping[str, Any] | None = None
+) -> Recipe:
+    """Return `load_recipe(recipe, settings)`, for work that continues from a run of any release.
+
+    A built-in recipe may have changed since, so its name denotes the recipe of that name in `plan`, the plan of the
+    interrupted work. With `init_from`, it has the earlier run's network if its own is a different or extended one.
+    """
+    name = recipe if isinstance(recipe, str) and recipe in _BUILT_IN_PATHS else None
+    if name and plan and name == plan["recipe"].get("name"):
+        return load_recipe(parse_recipe(plan["recipe"]), settings)
+    current = load_recipe(recipe, settings)
+    if not current.init_from or (earlier := Run.open(current.init_from).recipe).name != name:
+        return current
+    if current.model == earlier.model and current.network.keys() <= earlier.network.keys():
+        return current
+    architecture = {"model": earlier.model, "network": earlier.network, "image_size": earlier.image_size}
+    return load_recipe(msgspec.structs.replace(load_recipe(recipe), **architecture), settings)
 
 
 def parse_setting(text: str) -> Any:

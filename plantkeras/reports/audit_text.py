@@ -32,14 +32,13 @@ def format_audit_summary(audit: Audit) -> str:
     )
     samples = audit.manifest.included_samples
     size = format_count(len(index_images(samples)), "image")
-    if box_count := sum(sample.box is not None for sample in samples):
-        size += f" with {format_count(box_count, 'box', 'boxes')}"
-    if mask_count := sum(sample.label_mask_path is not None for sample in samples):
-        size += f" with {format_count(mask_count, 'mask')}"
-    if audit.classes or not mask_count:
-        size += f" in {format_count(len(audit.classes), 'class', 'classes')}"
-    if audit.grades and not audit.manifest.has_only_grades:
-        size += f" and {format_count(len(audit.grades), 'grade')}"
+    for word, count, singular, plural in (
+        ("with", sum(sample.box is not None for sample in samples), "box", "boxes"),
+        ("with", len(audit.manifest.masked_samples), "mask", "masks"),
+        ("in", len(audit.classes), "class", "classes"),
+        ("and", len(audit.manifest.separate_grades), "grade", "grades"),
+    ):
+        size += f" {word} {format_count(count, singular, plural)}" if count else ""
     shortcuts = shortcuts or ("shortcuts not checked" if _describe_inconclusive_probes(audit) else "no shortcut found")
     summary = f"{size}; {', '.join(counts)}; {shortcuts}."
     if count := audit.count_unchecked("given_group"):
@@ -67,7 +66,7 @@ def list_unchecked(audit: Audit) -> list[str]:
     sentences += describe_small_images(audit.count_unchecked("pixels"))
     if sentence := _describe_inconclusive_probes(audit):
         sentences.append(sentence)
-    elif audit.manifest.is_multilabel and len(audit.classes) > MAX_LABELS:
+    elif len(audit.manifest.independent_labels) > MAX_LABELS:
         sentences.append(f"Only the {MAX_LABELS} most frequent labels were checked for shortcuts.")
     return sentences
 

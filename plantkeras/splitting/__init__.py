@@ -1,1 +1,1 @@
-"""The split into train, val and test, which keeps related images and earlier training data apart."""
+"""Every split rule: of labels, masks, small sources and folds, and what earlier or interrupted runs trained on."""

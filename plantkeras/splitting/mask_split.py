@@ -1,13 +1,14 @@
 """The split of the samples that have label masks, and masks.csv, which stores it."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.errors import InputError
+from plantkeras.splitting.stratified import shuffle_groups
 from plantkeras.utils.csv_io import read_csv, write_csv
 from plantkeras.utils.text import format_count
 
@@ -39,7 +40,7 @@ def assign_mask_splits(
             f"the minimum is {MIN_GROUP_COUNT} groups. Duplicates or images of one group count as one. Add masks."
         )
     splits = {sample.group: sample.split for sample in (*masked, *labeled) if sample.split}
-    candidates = sorted(sizes.keys() - trained_groups, key=lambda group: _hash_group(group, seed))
+    candidates = shuffle_groups(sizes.keys() - trained_groups, seed)
     test_groups = {group for group in candidates if splits.get(group) == "test"}
     target_size = test_share * len(masked)
 
@@ -67,16 +68,6 @@ def assign_mask_splits(
     return [replace(sample, split="test" if sample.group in test_groups else "train") for sample in masked]
 
 
-def _hash_group(group: str, seed: int) -> bytes:
-    return hashlib.sha256(f"{seed} {group!a}".encode()).digest()
-
-
-def extend_data_hash(data_hash: str, masked: Sequence[Sample], mask_digests: Sequence[str]) -> str:
-    """Return a hash of `data_hash`, and of the image, split and entry in `mask_digests` of each of `masked`."""
-    rows = [f"{sample.sha256} {sample.split} {digest}" for sample, digest in zip(masked, mask_digests, strict=True)]
-    return hashlib.sha256("\n".join([data_hash, *rows]).encode()).hexdigest()
-
-
 def write_masked_samples(path: Path, samples: Iterable[Sample]) -> None:
     """Write `samples` to the CSV file `path`, with the `COLUMNS` of masks.csv."""
     rows = ((row.path, row.label_mask_path, row.group, row.split, row.source, row.sha256) for row in samples)
@@ -85,16 +76,9 @@ def write_masked_samples(path: Path, samples: Iterable[Sample]) -> None:
 
 def read_masked_samples(path: Path, split: str) -> list[Sample]:
     """Return the samples of `split` that `write_masked_samples` wrote to `path`, or none if it does not exist."""
-    return [
-        Sample(
-            path=Path(row["path"]),
-            label="",
-            label_mask_path=Path(row["mask"]),
-            group=row["group"],
-            split=split,
-            source=row["source"],
-            sha256=row["sha256"],
-        )
-        for row in (read_csv(path) if path.is_file() else [])
-        if row["split"] == split
-    ]
+    samples = []
+    for row in read_csv(path) if path.is_file() else []:
+        if row["split"] == split:
+            fields: dict[str, Any] = {name: row[name] for name in COLUMNS[2:]}
+            samples.append(Sample(path=Path(row["path"]), label="", label_mask_path=Path(row["mask"]), **fields))
+    return samples

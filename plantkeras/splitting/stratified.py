@@ -2,11 +2,12 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample
+from plantkeras.deduplication.index_sets import index_by_key
 from plantkeras.errors import InputError
 from plantkeras.predictions import NO_LABELS
 from plantkeras.utils.text import format_count, quote_names
@@ -28,11 +29,12 @@ type Stratum = tuple[str, _Target]
 
 @dataclass(eq=False)
 class _Group:
+    name: str
     samples: list[Sample]
     strata: Counter[Stratum]
     targets: set[_Target]
     split: str
-    allowed_splits: frozenset[str]
+    allowed_splits: Set[str] = frozenset()
     """The held-out splits that the group may be moved to."""
 
 
@@ -65,35 +67,68 @@ def assign_splits(
     if {sample.split for sample in manifest.included_samples} != set(SPLITS):
         kept = {sample.group: "train" for sample in manifest.included_samples if sample.source in train_sources}
         manifest = _fill_splits(manifest, seed, {"test": test_share, "val": val_share}, {**prior_splits, **kept})
-    _require_every_split(manifest)
+    _require_every_split(manifest, manifest.grades)
     return replace(manifest, messages=manifest.messages + _describe_rare_targets(manifest))
 
 
+def split_training_fold(
+    samples: Sequence[Sample], test_samples: Set[Sample], train_groups: Set[str], seed: int, val_share: float
+) -> Manifest:
+    """Return `samples` with `test_samples` in test, and the others in train or in a new validation split.
+
+    That split is from the tested sources if they have other samples, and has none of `train_groups`. Grades are not
+    stratified, so a fold may test every sample of a rare one. Raises `InputError` if train lacks a class.
+    """
+    samples = [replace(each, split="test" if each in test_samples else "train") for each in samples]
+    sources = {each.source for each in test_samples}
+    is_pooled = sources.isdisjoint(each.source for each in samples if each.split == "train")
+    groups = _build_groups(samples, seed, lambda s: [("" if is_pooled else s.source, t) for t in _list_labels(s)])
+    for group in groups:
+        if group.name not in train_groups and (is_pooled or all(each.source in sources for each in group.samples)):
+            group.allowed_splits = {"val"}
+    splits = _SplitAllocator(groups, {"val": val_share}).allocate_groups()
+    manifest = Manifest([replace(each, split=splits[each.group]) for each in samples])
+    _require_every_split(manifest)
+    return manifest
+
+
+def shuffle_groups(names: Iterable[str], seed: int) -> list[str]:
+    """Return the group `names` in an order that depends only on them and on `seed`."""
+    return sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name!a}".encode()).digest())
+
+
+def _list_labels(sample: Sample) -> list[_Target]:
+    return [_Target("label", name) for name in sample.class_names] or [_Target("empty", "")]
+
+
 def _list_targets(sample: Sample) -> list[_Target]:
-    labels = [_Target("label", name) for name in sample.class_names] or [_Target("empty", "")]
-    return [*labels, _Target("grade", sample.severity)] if sample.severity else labels
+    return [*_list_labels(sample), _Target("grade", sample.severity)] if sample.severity else _list_labels(sample)
 
 
 def _fill_splits(
     manifest: Manifest, seed: int, fractions: dict[str, float], prior_splits: Mapping[str, str]
 ) -> Manifest:
+    """Move groups from train to the held-out splits that their sources do not provide."""
     manifest = _use_val_as_test(manifest)
-    groups = _build_groups(manifest.included_samples, seed)
+    samples, source_splits = manifest.included_samples, defaultdict[str, set[str]](set)
+    for sample in samples:
+        source_splits[sample.source].add(sample.split)
+    has_test = any("test" in splits for splits in source_splits.values())
+    groups = _build_groups(samples, seed, lambda sample: [(sample.source, each) for each in _list_targets(sample)])
     for group in groups:
-        if split := prior_splits.get(group.samples[0].group):
-            group.allowed_splits &= {split}
+        provided = [source_splits[sample.source] for sample in group.samples]
+        if not (has_test and {"train"} in provided):
+            allowed_splits = {prior_splits[group.name]} & set(fractions) if group.name in prior_splits else fractions
+            group.allowed_splits = set(allowed_splits).difference(*provided)
     _require_enough_groups(groups)
 
-    _SplitAllocator(groups, fractions).allocate_groups()
-    assigned = {sample: group.split for group in groups for sample in group.samples}
-    moved = Counter(split for sample, split in assigned.items() if sample.split == "train" != split)
+    splits = _SplitAllocator(groups, fractions).allocate_groups()
+    moved = Counter(splits[sample.group] for sample in samples if sample.split == "train" != splits[sample.group])
     messages = manifest.messages + [
         f"There was no {split} split, so it takes {format_count(count, 'image')} from the given train split."
         for split, count in sorted(moved.items())
     ]
-    return Manifest(
-        [replace(sample, split=assigned.get(sample, sample.split)) for sample in manifest.samples], messages
-    )
+    return Manifest([s if s.excluded else replace(s, split=splits[s.group]) for s in manifest.samples], messages)
 
 
 def _use_val_as_test(manifest: Manifest) -> Manifest:
@@ -105,25 +140,14 @@ def _use_val_as_test(manifest: Manifest) -> Manifest:
     return Manifest(samples, [*manifest.messages, message]) if sources else manifest
 
 
-def _build_groups(samples: list[Sample], seed: int) -> list[_Group]:
-    """Return the groups of `samples`, in an order that depends only on `seed` and the group names."""
-    members: defaultdict[str, list[Sample]] = defaultdict(list)
-    source_splits: defaultdict[str, set[str]] = defaultdict(set)
-    for sample in samples:
-        members[sample.group].append(sample)
-        source_splits[sample.source].add(sample.split)
-    has_test = any("test" in splits for splits in source_splits.values())
-
-    groups = []
-    for name in sorted(members, key=lambda name: hashlib.sha256(f"{seed} {name!a}".encode()).digest()):
-        group = members[name]
-        splits = {sample.split for sample in group}
-        provided = [source_splits[sample.source] for sample in group]
-        is_train_only = has_test and {"train"} in provided
-        allowed_splits = set() if is_train_only else {"val", "test"}.difference(*provided)
-        strata = Counter((sample.source, target) for sample in group for target in _list_targets(sample))
-        split = next((split for split in SPLITS if split in splits), "train")
-        groups.append(_Group(group, strata, {target for _, target in strata}, split, frozenset(allowed_splits)))
+def _build_groups(samples: list[Sample], seed: int, list_strata: Callable[[Sample], list[Stratum]]) -> list[_Group]:
+    """Return the shuffled groups of `samples`. Each is in the first split that a sample has, or else in train."""
+    indices, groups = index_by_key(sample.group for sample in samples), []
+    for name in shuffle_groups(indices, seed):
+        members = [samples[index] for index in indices[name]]
+        strata = Counter(stratum for sample in members for stratum in list_strata(sample))
+        split = min({sample.split for sample in members} & set(SPLITS), key=SPLITS.index, default="train")
+        groups.append(_Group(name, members, strata, {target for _, target in strata}, split))
     return groups
 
 
@@ -143,7 +167,8 @@ class _SplitAllocator:
                 self.by_target[target].append(group)
                 self.train_group_counts[target] += group.split == "train"
 
-    def allocate_groups(self) -> None:
+    def allocate_groups(self) -> dict[str, str]:
+        """Move the groups, and return the split of each by its name."""
         rarest_first = sorted(self.by_target, key=lambda target: (len(self.by_target[target]), target))
         for split in self.fractions:
             for target in rarest_first:
@@ -154,6 +179,7 @@ class _SplitAllocator:
             for group in self.groups:
                 if self._can_move(group, split) and self._compute_gain(group, split) > 0:
                     self._move_group(group, split)
+        return {group.name: group.split for group in self.groups}
 
     def _ensure_one_group(self, groups: list[_Group], split: str) -> None:
         """Ensure that one of `groups` is in `split`: the first within the target size, else the smallest."""
@@ -216,14 +242,15 @@ def _require_enough_groups(groups: list[_Group]) -> None:
         )
 
 
-def _require_every_split(manifest: Manifest) -> None:
+def _require_every_split(manifest: Manifest, grades: Iterable[str] = ()) -> None:
+    """Raise `InputError` if a split of `manifest` is empty, or if train lacks a class or one of `grades`."""
     train = Manifest(manifest.get_split("train"))
     if missing := sorted(set(manifest.classes) - set(train.classes)):
         raise InputError(
             f'class "{missing[0]}" has no training images in the given split. '
             f'Move some to train, or leave the class out with --drop "{missing[0]}".'
         )
-    if missing := sorted(set(manifest.grades) - set(train.grades)):
+    if missing := sorted(set(grades) - set(train.grades)):
         raise InputError(
             f'grade "{missing[0]}" has no training images in the given split. '
             "Move some to train, or merge it into a neighboring grade with --rename-grade."
@@ -238,7 +265,7 @@ def _describe_rare_targets(manifest: Manifest) -> list[str]:
     groups = {(t, sample.split, sample.group) for sample in manifest.included_samples for t in _list_targets(sample)}
     counts = Counter((target, split) for target, split, _ in groups)
     messages = []
-    for kind, names in ("label", manifest.classes if manifest.is_multilabel else []), ("grade", manifest.grades):
+    for kind, names in ("label", sorted(manifest.independent_labels)), ("grade", manifest.grades):
         sizes = {name: [counts[_Target(kind, name), split] for split in SPLITS] for name in names}
         if rare := [name for name, each in sizes.items() if each[0] < MIN_TRAIN_GROUPS or not all(each)]:
             train_count, val_count, test_count = sizes[rarest := min(rare, key=sizes.__getitem__)]

@@ -1,8 +1,10 @@
 """Records the training data of a run, and excludes it from later validation and test sets."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from plantkeras.datasets.group_ids import normalize_group_id
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample, read_samples, strip_source_prefix
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.deduplication.box_scan import scan_samples
@@ -11,7 +13,6 @@ from plantkeras.deduplication.grouping import find_related_sets
 from plantkeras.deduplication.scan import Fingerprint, FingerprintIndex
 from plantkeras.runs import Run
 from plantkeras.sources.plantvillage.leaf_map import BLOCK_SEPARATOR, LEAF_SEPARATOR, regroup_leaves
-from plantkeras.splitting.group_ids import match_group_ids
 from plantkeras.splitting.mask_split import read_masked_samples
 from plantkeras.utils.csv_io import read_csv, write_csv
 from plantkeras.utils.text import format_count
@@ -42,14 +43,9 @@ def read_training_samples(run: Run) -> list[Sample]:
 
 
 def read_training_data(runs: Iterable[Run], known: Mapping[str, Fingerprint]) -> TrainingData:
-    """Read the training data of `runs`.
+    """Return the training data of the finished `runs`.
 
-    Args:
-        runs: Finished runs.
-        known: Fingerprints that need not be recomputed, by SHA-256.
-
-    Returns:
-        Their samples. One without a stored fingerprint is scanned, if its file has neither moved nor changed.
+    A sample whose fingerprint is neither stored nor in `known` is scanned, if its file has not moved or changed.
     """
     samples, fingerprints = list[Sample](), dict(known)
     for run in runs:
@@ -75,12 +71,7 @@ def _select_fingerprints(fingerprints: Mapping[str, Fingerprint], samples: list[
 def find_prior_splits(
     manifest: Manifest, fingerprints: FingerprintIndex, prior: TrainingData
 ) -> tuple[dict[str, str], list[str]]:
-    """Find the groups of `manifest` that were used for training: by content, by fingerprint or by group id.
-
-    Args:
-        manifest: The samples, from `load_dataset`.
-        fingerprints: Their fingerprints.
-        prior: The training data of the earlier runs.
+    """Find the groups of `manifest` that are in `prior`: by content, by fingerprint or by group id.
 
     Returns:
         The split, train or val, in which each such group was used, and notes for the user.
@@ -94,23 +85,45 @@ def find_prior_splits(
             "near-duplicates and repeated views: the run stores no fingerprints of them, and their files have moved "
             "or changed. The metrics may be inflated. Restore the files, or train that run again."
         )
-    return _resolve_splits(matches), messages
+    return resolve_splits(matches), messages
 
 
-def _resolve_splits(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Return a dictionary of (key, split) `pairs`. A key that has both train and val gets train."""
-    return dict(sorted(pairs, key=lambda pair: pair[1] == "train"))
+def resolve_splits(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return a dictionary of (key, split) `pairs`. A key with several splits gets the first of them in `SPLITS`."""
+    return dict(sorted(pairs, key=lambda pair: -SPLITS.index(pair[1])))
+
+
+def match_group_ids(samples: Sequence[Sample], prior: Sequence[Sample]) -> tuple[_GroupSplits, list[str]]:
+    """Return each group of `samples` whose id occurs in `prior`, with each split that the id has there.
+
+    The second value has a note for each source in which that affects an image that is not in `prior`.
+    """
+    prior_hashes, prior_splits = {sample.sha256 for sample in prior}, defaultdict[str, set[str]](set)
+    for sample in prior:
+        prior_splits[normalize_group_id(sample.group_id)].add(sample.split)
+    splits, ids_by_source = set[tuple[str, str]](), defaultdict[str, set[str]](set)
+    for sample in samples:
+        if (key := normalize_group_id(sample.group_id)) and key in prior_splits:
+            splits.update((sample.group, split) for split in prior_splits[key])
+            if sample.sha256 not in prior_hashes and LEAF_SEPARATOR not in key:
+                ids_by_source[sample.source].add(sample.group_id)
+    messages = [
+        f'{source} shares {format_count(len(ids), "group id")} with the earlier training data, such as "{min(ids)}". '
+        "Equal ids count as the same group, which is not scored. "
+        f'If they denote different plants, give them new ids, such as "new-{min(ids)}", or use --group-column none.'
+        for source, ids in ids_by_source.items()
+    ]
+    return sorted(splits), messages
 
 
 def _match_fingerprints(samples: list[Sample], fingerprints: FingerprintIndex, prior: TrainingData) -> _GroupSplits:
     """Return the group and the earlier split of each of `samples` that is in `prior`, or is linked to it."""
-    prior_splits = _resolve_splits((sample.sha256, sample.split) for sample in prior.samples)
+    prior_splits = resolve_splits((sample.sha256, sample.split) for sample in prior.samples)
     known = {sample.sha256 for sample in samples}  # These are already grouped with their duplicates.
-    if absent := [
-        sample for sample in prior.samples if sample.sha256 not in known and sample.sha256 in prior.fingerprints
-    ]:
+    absent = [sample for sample in prior.samples if sample.sha256 not in known and sample.sha256 in prior.fingerprints]
+    if absent:
         combined = [*absent, *samples]
-        for members in find_related_sets(combined, type(fingerprints)({**prior.fingerprints, **fingerprints})):
+        for members in find_related_sets(combined, FingerprintIndex({**prior.fingerprints, **fingerprints})):
             hashes = [combined[index].sha256 for index in members]
             if splits := [prior_splits[sha256] for sha256 in hashes if sha256 in prior_splits]:
                 prior_splits |= dict.fromkeys(hashes, min(splits, key=SPLITS.index))
@@ -123,10 +136,9 @@ def _match_shot_blocks(samples: Sequence[Sample], prior_samples: Sequence[Sample
     if not prior_samples or not any(BLOCK_SEPARATOR in sample.group_id for sample in (*new, *prior_samples)):
         return []
     groups = regroup_leaves([*new, *prior_samples])
-    splits = _resolve_splits(zip(groups[len(new) :], (sample.split for sample in prior_samples), strict=True))
-    return [
-        (sample.group, splits[group]) for sample, group in zip(new, groups, strict=False) if group and group in splits
-    ]
+    splits = resolve_splits(zip(groups[len(new) :], (sample.split for sample in prior_samples), strict=True))
+    pairs = zip(new, groups, strict=False)
+    return [(sample.group, splits[group]) for sample, group in pairs if group and group in splits]
 
 
 def exclude_leaked_samples(manifest: Manifest, prior_splits: Mapping[str, str]) -> Manifest:

@@ -24,17 +24,14 @@ def resolve_aspect_ratio(recipe: Recipe, dataset: Dataset, run: Run) -> Recipe:
     """
     if recipe.aspect_ratio:
         return recipe
-    if plan := run.read_plan():
-        return replace(recipe, aspect_ratio=parse_recipe(plan["recipe"]).aspect_ratio)
-    if recipe.init_from:
-        return replace(recipe, aspect_ratio=Run.open(recipe.init_from).recipe.aspect_ratio)
+    if earlier := run.read_plan() or (recipe.init_from and Run.open(recipe.init_from).config):
+        return replace(recipe, aspect_ratio=parse_recipe(earlier["recipe"]).aspect_ratio)
     from plantkeras.models.registry import get_max_aspect_ratio
 
     fingerprints = FingerprintIndex(dataset.training_data.fingerprints)
     sizes = list(map(fingerprints.get_size, dataset.manifest.get_split("train", "val")))
-    return replace(
-        recipe, aspect_ratio=choose_aspect_ratio(sizes, get_max_aspect_ratio(recipe.model, recipe.image_size))
-    )
+    max_ratio = get_max_aspect_ratio(recipe.model, recipe.image_size)
+    return replace(recipe, aspect_ratio=choose_aspect_ratio(sizes, max_ratio))
 
 
 def choose_aspect_ratio(sizes: Sequence[tuple[int, int]], max_ratio: float) -> float:

@@ -1,8 +1,10 @@
 """The training data set: sources scanned, grouped, split into train, val and test, and audited."""
 
 import json
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -19,50 +21,42 @@ from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources
 from plantkeras.sources.loader import fingerprint_sources
-from plantkeras.splitting.split_migration import recover_earlier_split
+from plantkeras.splitting.stored_split import encode_split, migrate_split, restore_split
 from plantkeras.splitting.training_data import TrainingData, read_training_data
-from plantkeras.splitting.training_split import Splitter
+from plantkeras.splitting.training_split import TrainingSplit, split_samples
 from plantkeras.utils.console import log_info
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(TrainingSplit):
     """A split and audited data set.
 
     Attributes:
-        manifest: Every sample, with its group and split.
         findings: What the report and the model card say about the data.
         inherited: The training and validation samples of the runs in `init_from`.
-        inherited_groups: The groups of `manifest` that those samples are related to.
         training_data: The training and validation samples with their fingerprints, including `inherited`.
-        data_hash: The hash of the included samples' images, labels, groups, splits and masks.
-        masked: The samples with masks, in the decoder's split. `manifest` omits unlabeled ones if it has labels.
     """
 
-    manifest: Manifest
     findings: Findings
     inherited: list[Sample]
-    inherited_groups: set[str]
     training_data: TrainingData
-    data_hash: str
-    masked: Manifest
+
+    @property
+    def inherited_groups(self) -> set[str]:
+        """The groups of `manifest` that the samples of `inherited` are related to."""
+        return set(self.prior_splits)
 
     def get_plan(self, recipe: Recipe) -> dict[str, Any]:
-        """Return the plan of a run that trains `recipe` on this data set."""
-        return build_plan(recipe, self.data_hash)
+        """Return the `recipe` and the `data` hash of a run on this data set, as config.json stores them."""
+        return dict(json.loads(msgspec.json.encode({"recipe": recipe, "data": self.data_hash})))
 
-
-def build_plan(recipe: Recipe, data_hash: str) -> dict[str, Any]:
-    """Return the plan of a run, `recipe` and `data_hash`, as plan.json and config.json store it."""
-    return dict(json.loads(msgspec.json.encode({"recipe": recipe, "data": data_hash})))
+    def write_plan(self, run: Run, recipe: Recipe) -> None:
+        """Store the plan of `recipe` and the split in `run`, which makes it resumable."""
+        run.write_plan(self.get_plan(recipe) | {"split": encode_split(self)})
 
 
 def read_dataset(
-    source: Sources,
-    options: SourceOptions,
-    recipe: Recipe,
-    *variants: Recipe,
-    is_stored: Callable[[str], bool] | None = None,
+    source: Sources, options: SourceOptions, recipe: Recipe, *variants: Recipe, plan: Mapping[str, Any] | None = None
 ) -> Dataset:
     """Read, group, split and audit `source`, and log the findings.
 
@@ -71,57 +65,49 @@ def read_dataset(
         options: How to read `source`.
         recipe: Supplies the seed and the split fractions.
         *variants: The recipes that will be trained on the split. The default is `recipe` alone.
-        is_stored: When resuming, returns whether a data hash is the one that the interrupted work stored.
+        plan: The plan of the interrupted work, whose split is kept if `source` has not changed.
 
     Raises:
         InputError: If the data is invalid, or leaves no validation or test samples.
     """
-    recipes = variants or (recipe,)
+    recipes, has_masks = variants or (recipe,), options.masks is not None
     earlier_runs = list(map(Run.open, sorted({each.init_from for each in recipes} - {""})))
-    for each in recipes if options.masks is not None else ():
+    for each in recipes if has_masks else ():
         require_mask_support(each)
     segmented = any("segmented" in each.views for each in recipes)
     ungrouped, fingerprints = fingerprint_sources(source, options, segmented=segmented)
     inherited = read_training_data(earlier_runs, fingerprints)
 
-    splitter = Splitter(recipe, inherited, options.masks is not None, all(each.frozen for each in recipes))
+    split_groups = partial(
+        split_samples,
+        fingerprints=fingerprints,
+        inherited=inherited,
+        recipe=recipe,
+        has_masks=has_masks,
+        keeps_small_sources=all(each.frozen for each in recipes),
+    )
     unsplit = group_related_samples(ungrouped, fingerprints)
     try:
-        split = splitter.split_samples(unsplit, fingerprints)
+        split = split_groups(unsplit)
     except InputError:
         log_manifest_warnings(unsplit)  # Excluded samples may be the cause of the error.
         raise
-    if is_stored and not is_stored(split.data_hash):
-        split = recover_earlier_split(ungrouped, fingerprints, splitter, split, is_stored) or split
-    manifest, masked = split.manifest, split.masked
-    lacks_test_masks = masked and all(sample.split == "train" for sample in masked)
-    if lacks_test_masks or (manifest.classes and not (manifest.get_split("test") and manifest.get_split("val"))):
-        log_manifest_warnings(manifest)
-        raise InputError(
-            "every test or validation image shares a group with one that was already trained on. "
-            "With init_from, give that run's split.csv as the source; otherwise train again in a new --out."
-        )
-    log_manifest_warnings(manifest)
+    if plan and plan["data"] != split.data_hash:
+        stored = plan.get("split") or migrate_split(ungrouped, fingerprints, split_groups, plan["data"])
+        split = restore_split(split, stored, plan["data"]) if stored else split
+    log_manifest_warnings(split.manifest)
     audit = audit_manifest(unsplit, fingerprints)
     log_info(f"Audit: {format_audit_summary(audit)}")
-    if manifest.classes:
-        log_info("Split: " + ", ".join(f"{len(manifest.get_split(name)):,} {name}" for name in SPLITS) + ".")
-    samples = [*manifest.get_split("train", "val"), *inherited.samples]
-    if masked:
-        test_count = sum(sample.split == "test" for sample in masked)
-        log_info(f"Split of the masks: {len(masked) - test_count:,} train, {test_count:,} test.")
-        samples += [sample for sample in masked if manifest.classes and not sample.label and sample.split == "train"]
-    training_data = TrainingData(samples, {**inherited.fingerprints, **fingerprints})
-    test_samples = [*manifest.get_split("test"), *Manifest(masked).get_split("test")]
+
+    labeled = Manifest([sample for sample in split.manifest.included_samples if sample.label])
+    for title, manifest in ("Split", labeled), ("Split of the masks", split.masked):
+        if counts := Counter(sample.split for sample in manifest.samples):
+            log_info(f"{title}: {', '.join(f'{counts[name]:,} {name}' for name in SPLITS if name in counts)}.")
+    unlabeled = [sample for sample in split.masked.get_split("train") if not sample.label]
+    samples = [*labeled.get_split("train", "val"), *unlabeled, *inherited.samples]
+    test_samples = [*labeled.get_split("test"), *split.masked.get_split("test")]
     independence = describe_independence(test_samples, samples, split.prior_messages)
     audit_lines = [format_audit_summary(audit), *list_data_findings(audit)]
-    findings = Findings(independence, list_shortcuts(audit), audit_lines, manifest.messages)
-    return Dataset(
-        manifest,
-        findings,
-        inherited.samples,
-        set(split.prior_splits),
-        training_data,
-        split.data_hash,
-        Manifest(masked),
-    )
+    findings = Findings(independence, list_shortcuts(audit), audit_lines, split.manifest.messages)
+    training_data = TrainingData(samples, {**inherited.fingerprints, **fingerprints})
+    return Dataset(**vars(split), findings=findings, inherited=inherited.samples, training_data=training_data)

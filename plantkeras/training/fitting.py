@@ -32,7 +32,7 @@ def train_model(run: Run, recipe: Recipe, dataset: Dataset) -> TrainingResult:
     with translate_tensorflow_errors(recipe):
         network = create_network(recipe, dataset)
         context = create_context(run, recipe, dataset, network)
-        context.distributed.run_on_chief(run.write_plan, dataset.get_plan(recipe))
+        context.distributed.run_on_chief(dataset.write_plan, run, recipe)
         result = (train_linear_probe if recipe.frozen else train_end_to_end)(context, network)
     if failure_count := len(context.pipeline.segmentation_failures):
         log_info(f"No leaf was found in {format_count(failure_count, 'image')}, which were not segmented.")
@@ -50,7 +50,7 @@ def train_unlabeled_model(run: Run, recipe: Recipe, dataset: Dataset) -> Trained
 
     with translate_tensorflow_errors(recipe):
         network = create_network(recipe, dataset)
-        get_distributed_context().run_on_chief(run.write_plan, dataset.get_plan(recipe))
+        get_distributed_context().run_on_chief(dataset.write_plan, run, recipe)
         return train_ood_detector(recipe, dataset.masked.get_split("train"), network)
 
 

@@ -17,7 +17,7 @@ from plantkeras.inference.scoring import predict_samples
 from plantkeras.predictions import Prediction
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
-from plantkeras.splitting.stratified import assign_splits
+from plantkeras.splitting.stratified import split_training_fold
 from plantkeras.tasks import create_dataset_task
 from plantkeras.training.dataset import Dataset
 from plantkeras.training.distributed.cluster import read_cluster
@@ -122,13 +122,4 @@ def _predict_trained_folds(
 def split_fold(dataset: Dataset, test_samples: set[Sample], recipe: Recipe) -> Manifest:
     """Return a manifest that tests on `test_samples`, and takes a new validation split from the other samples."""
     samples = dataset.manifest.included_samples
-    # Without grades, so that a fold may test every sample of a rare one.
-    ungraded = [replace(each, split="test" if each in test_samples else "train", severity="") for each in samples]
-    if {each.source for each in test_samples}.isdisjoint(each.source for each in ungraded if each.split == "train"):
-        # `assign_splits` takes validation samples only from a source that has test samples too.
-        ungraded = [replace(each, source="") for each in ungraded]
-    prior_splits = dict.fromkeys(dataset.inherited_groups, "train")
-    manifest = assign_splits(
-        Manifest(ungraded), seed=recipe.seed, val_share=recipe.val_share, prior_splits=prior_splits
-    )
-    return Manifest([replace(each, split=other.split) for each, other in zip(samples, manifest.samples, strict=True)])
+    return split_training_fold(samples, test_samples, dataset.inherited_groups, recipe.seed, recipe.val_share)

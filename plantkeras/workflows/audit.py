@@ -1,7 +1,7 @@
 """`plantkeras audit`: checks a data set without training on it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -36,20 +36,18 @@ class AuditReport(Audit):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the contents of audit.json."""
-        checks = {kind: {"image_count": c.image_count, "set_count": c.set_count} for kind, c in self.checks.items()}
+        optional = {"masks": len(self.manifest.masked_samples), "label_sets": self.label_sets, "grades": self.grades}
         return {
             "count": self.count,
             "classes": self.classes,
-            **({"masks": len(masked)} if (masked := self.manifest.masked_samples) else {}),
-            **({"label_sets": self.label_sets} if self.manifest.is_multilabel else {}),
-            **({"grades": self.grades} if self.grades else {}),
+            **{key: value for key, value in optional.items() if value},
             "skipped": self.manifest.skipped,
             "duplicates": _list_paths(self.duplicates),
             "conflicts": _list_paths(self.conflicts),
             "leaks": _list_paths(self.leaks),
             "repeated_views": _list_paths(self.repeated_views),
             "has_given_split": self.has_given_split,
-            "checks": checks,
+            "checks": {kind: asdict(check) for kind, check in self.checks.items()},
             "unchecked": self.unchecked,
             "background_accuracy": self.background.accuracy,
             "size_accuracy": self.size.accuracy,

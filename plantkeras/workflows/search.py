@@ -1,24 +1,27 @@
 """`plantkeras search`: hyperparameter grid search, as in Abade et al. (2019), ranked on the validation split."""
 
 import gc
+import html
 import itertools
 import math
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from plantkeras.errors import DownloadError, InputError, TrainingError
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe, load_recipe
-from plantkeras.recipes.format_1 import load_continued_recipe, load_format_1_recipe, omit_format_2_defaults
-from plantkeras.reports.search_ranking import TRIAL_COLUMNS, Search, Trial
+from plantkeras.recipes.loading import load_continued_recipe
+from plantkeras.reports.paths import PathShortener
 from plantkeras.runs import Run
 from plantkeras.sources import Sources
 from plantkeras.sources.options import extract_source_options
+from plantkeras.splitting.stored_split import encode_split
 from plantkeras.training.aspect_ratio import resolve_aspect_ratio
-from plantkeras.training.dataset import Dataset, build_plan, read_dataset
+from plantkeras.training.dataset import Dataset, read_dataset
 from plantkeras.training.distributed.cluster import read_cluster
 from plantkeras.training.fitting import train_model
 from plantkeras.utils.cache import compute_digest
@@ -28,6 +31,37 @@ from plantkeras.utils.files import PathLike, has_json_keys, lock_directory, read
 from plantkeras.workflows.train import TrainedRun, complete_run
 
 MAX_TRIALS = 1000
+_LATER_DEFAULTS = [("aspect_ratio", 1.0), ("mask_steps", 0)]
+"""The recipe keys that format 1 lacks, with their defaults. `_hash_plans` omits these, so that its digest is stable."""
+
+
+class Trial(NamedTuple):
+    """One row of trials.csv: a combination's 1-based number, its settings as text, and its metrics or its error."""
+
+    number: int
+    settings: str
+    val_accuracy: float | None = None
+    val_loss: float | None = None
+    failure: str = ""
+
+    def __str__(self) -> str:
+        result = f"failed: {self.failure}" if self.failure else f"{self.val_accuracy:.1%}, loss {self.val_loss:.3f}"
+        return f"{self.settings}: {result}"
+
+
+@dataclass(frozen=True, repr=False)
+class Search:
+    """The result of `search`: all `trials`, the best first, and the finished run of the `best`."""
+
+    trials: list[Trial]
+    best: TrainedRun
+
+    def __repr__(self) -> str:
+        ranking = "".join(f"{rank:3}. {trial}\n" for rank, trial in enumerate(self.trials, 1))
+        return f"On the validation images:\n{ranking}\nThe best trial, on the test images:\n{self.best}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(PathShortener([self.best.path.parent.parent]).shorten_text(repr(self)))}</pre>"
 
 
 def search(
@@ -37,7 +71,7 @@ def search(
     grid: Mapping[str, Iterable[Any]],
     out: PathLike,
     **settings: Any,
-) -> Search[TrainedRun]:
+) -> Search:
     """Train every combination in `grid` on one split, then export and test the best. The same call resumes a search.
 
     Args:
@@ -52,33 +86,25 @@ def search(
         TrainingError: If every trial fails.
     """
     options, settings = extract_source_options(settings)
-    base = load_continued_recipe(recipe, settings)
+    directory = Path(out).expanduser()
+    state_file = directory / "search.json"
+    plan = _read_plan(state_file, recipe)
+    base = load_continued_recipe(recipe, settings, plan)
     if read_cluster().worker_count > 1:
         raise InputError("search runs on one machine. Unset TF_CONFIG.")
     recipes = _expand_grid(base, grid)
-    directory = Path(out).expanduser()
-    state_file = directory / "search.json"
-
-    def match_stored_recipes(data_hash: str) -> dict[str, Recipe]:
-        """Return the recipes that the search began with, or none if it began with other recipes or data."""
-        if not state_file.exists():
-            return recipes
-        if (plans := read_json(state_file)["plans"]) == _hash_plans(recipes, data_hash):
-            return recipes
-        former_recipes = _expand_grid(load_format_1_recipe(recipe, settings), grid)
-        return former_recipes if plans == _hash_plans(former_recipes, data_hash) else {}
-
-    def is_stored(data_hash: str) -> bool:
-        return bool(match_stored_recipes(data_hash))
-
     with suppress_native_logs(), lock_directory(directory, lambda: has_json_keys(state_file, "plans", "trials")):
-        dataset = read_dataset(source, options, base, *recipes.values(), is_stored=is_stored)
-        if not dataset.manifest.classes:
+        dataset = read_dataset(source, options, base, *recipes.values(), plan=plan)
+        if not dataset.manifest.get_split("val"):
             raise InputError("search ranks its trials by accuracy, and no image has a label. Use `train` for masks.")
-        if not (recipes := match_stored_recipes(dataset.data_hash)):
+        plans = _hash_plans(recipes, dataset)
+        if not state_file.exists():
+            state = {"plans": plans, "trials": [], **dataset.get_plan(base), "split": encode_split(dataset)}
+            write_json(state_file, state)
+        if read_json(state_file)["plans"] != plans:
             raise InputError(f"{directory} holds a search with another grid, recipe or data. Choose another --out.")
         trials = sorted(_run_trials(state_file, recipes, dataset), key=_get_rank_key)
-        write_csv(directory / "trials.csv", TRIAL_COLUMNS, map(Trial.as_row, trials))
+        write_csv(directory / "trials.csv", Trial._fields, trials)
         best_trial, best_run = trials[0], TrainedRun(directory / "best")
         if best_trial.failure:
             raise TrainingError(f"every trial failed. The first, {best_trial}.")
@@ -87,6 +113,19 @@ def search(
         with best_run.acquire_lock(resume=True):
             complete_run(best_run, recipes[best_trial.settings], dataset, time.monotonic())
     return Search(trials, best_run)
+
+
+def _read_plan(state_file: Path, recipe: PathLike | Recipe) -> dict[str, Any] | None:
+    """Return the `recipe`, `data` and `split` that the search of `state_file` began with, or None if it is new."""
+    if not has_json_keys(state_file, "plans"):
+        return None
+    if "recipe" in (state := read_json(state_file)):
+        return state
+    # Earlier releases stored a plan only in each trial, whose recipe differs in the grid's keys and in `aspect_ratio`.
+    plan = next(filter(None, (Run(path).read_plan() for path in sorted(state_file.parent.iterdir()))), None)
+    if plan and "aspect_ratio" in plan["recipe"]:
+        plan["recipe"]["aspect_ratio"] = load_recipe(recipe).aspect_ratio
+    return plan
 
 
 def _expand_grid(base: Recipe, grid: Mapping[str, Iterable[Any]]) -> dict[str, Recipe]:
@@ -107,10 +146,8 @@ def _expand_grid(base: Recipe, grid: Mapping[str, Iterable[Any]]) -> dict[str, R
 
 def _run_trials(state_file: Path, recipes: Mapping[str, Recipe], dataset: Dataset) -> list[Trial]:
     """Run the trials that `state_file` lacks, and return all. Only the best trial keeps its large checkpoint."""
-    directory, plans = state_file.parent, _hash_plans(recipes, dataset.data_hash)
-    if not state_file.exists():
-        write_json(state_file, {"plans": plans, "trials": []})
-    trials = [Trial(**dict(zip(TRIAL_COLUMNS, row, strict=True))) for row in read_json(state_file)["trials"]]
+    directory, state = state_file.parent, read_json(state_file)
+    trials = [Trial(*row) for row in state["trials"]]
     for number, (settings, recipe) in enumerate(recipes.items(), 1):
         if number > len(trials):
             log_info(f"Trial {number} of {len(recipes)}: {settings}")
@@ -122,7 +159,7 @@ def _run_trials(state_file: Path, recipes: Mapping[str, Recipe], dataset: Datase
             except (InputError, TrainingError) as error:
                 trials.append(Trial(number, settings, failure=str(error).partition(". ")[0]))
             log_info(str(trials[-1]))
-            write_json(state_file, {"plans": plans, "trials": [trial.as_row() for trial in trials]})
+            write_json(state_file, state | {"trials": trials})
             gc.collect()
         best_trial = min(trials, key=_get_rank_key)
         for trial in trials:
@@ -147,7 +184,9 @@ def _get_trial_path(directory: Path, number: int) -> Path:
     return directory / f"trial-{number}"
 
 
-def _hash_plans(recipes: Mapping[str, Recipe], data_hash: str) -> str:
-    """Return a digest of the plans of `recipes`, which still matches that of a format-1 search."""
-    plans = [build_plan(recipe, data_hash) for recipe in recipes.values()]
-    return compute_digest([plan | {"recipe": omit_format_2_defaults(plan["recipe"])} for plan in plans])
+def _hash_plans(recipes: Mapping[str, Recipe], dataset: Dataset) -> str:
+    """Return a digest of the plan of each of `recipes` on `dataset`."""
+    plans = list(map(dataset.get_plan, recipes.values()))
+    for plan in plans:
+        plan["recipe"] = dict(item for item in plan["recipe"].items() if item not in _LATER_DEFAULTS)
+    return compute_digest(plans)

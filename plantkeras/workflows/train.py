@@ -12,7 +12,7 @@ from plantkeras.inference.result_lists import PredictionList
 from plantkeras.inference.scoring import TimedPredictor
 from plantkeras.inference.split_scores import score_split
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe
-from plantkeras.recipes.format_1 import load_continued_recipe
+from plantkeras.recipes.loading import load_continued_recipe
 from plantkeras.reports.small_sources import format_small_sources
 from plantkeras.reports.text import format_cross_validation, format_metrics
 from plantkeras.runs import Run
@@ -55,7 +55,8 @@ def train(
     """
     start_time = time.monotonic()
     options, settings = extract_source_options(settings)
-    recipe = load_continued_recipe(recipe, settings, Run(Path(out).expanduser()) if resume and out else None)
+    plan = Run(Path(out).expanduser()).read_plan() if resume and out else None
+    recipe = load_continued_recipe(recipe, settings, plan)
     if resume and out is None:
         raise InputError("--resume needs --out, the directory of the interrupted run.")
     run = TrainedRun(
@@ -63,9 +64,7 @@ def train(
     )
     with suppress_native_logs(), acquire_run(run, resume=resume) as owns_run:
         _warn_of_unused_keys(recipe, settings)
-        stored_plan = run.read_plan()
-        is_stored = (lambda data_hash: data_hash == stored_plan["data"]) if stored_plan else None
-        dataset = read_dataset(source, options, recipe, is_stored=is_stored)
+        dataset = read_dataset(source, options, recipe, plan=plan)
         complete_run(run, recipe, dataset, start_time, fold_count=folds, write_results=owns_run)
     return run if owns_run else None
 

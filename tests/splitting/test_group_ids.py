@@ -8,7 +8,7 @@ import pytest
 from plantkeras.datasets.manifest import Sample
 from plantkeras.recipes import load_recipe
 from plantkeras.sources import SourceOptions
-from plantkeras.splitting.group_ids import match_group_ids
+from plantkeras.splitting.training_data import match_group_ids
 from plantkeras.training.dataset import read_dataset
 from plantkeras.utils.csv_io import write_csv
 
@@ -26,9 +26,11 @@ def create_trial(source, labels, id_format):
 @pytest.mark.parametrize(("old_format", "new_format"), ID_FORMATS)
 @pytest.mark.parametrize("labels", ["aaabbbccc", "abcabcabc"])
 def test_equal_ids_match_even_if_labels_have_changed(old_format, new_format, labels):
-    matches = match_group_ids(create_trial("new", labels, new_format), create_trial("old", "aaabbb", old_format))
-    assert matches.splits == [(f"new/{index}", "train") for index in range(6)]
-    assert "new shares 6 group ids" in matches.messages[0]
+    splits, messages = match_group_ids(
+        create_trial("new", labels, new_format), create_trial("old", "aaabbb", old_format)
+    )
+    assert splits == [(f"new/{index}", "train") for index in range(6)]
+    assert "new shares 6 group ids" in messages[0]
 
 
 @pytest.mark.parametrize(("old_format", "new_format"), [("{}", "new-{}"), ("", "")])

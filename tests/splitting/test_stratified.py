@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from plantkeras.datasets.manifest import SPLITS, Manifest, Sample, replace_labels
 from plantkeras.errors import InputError
-from plantkeras.splitting.stratified import assign_splits
+from plantkeras.splitting.stratified import assign_splits, split_training_fold
 
 
 def make_samples(counts, *, size=1, split="", source="s"):
@@ -184,3 +184,14 @@ def test_rare_label_and_grade_are_named():
 def test_assign_splits_names_unusable_label_or_grade(samples, message):
     with pytest.raises(InputError, match=message):
         assign_splits(Manifest(samples))
+
+
+def test_fold_takes_validation_groups_from_tested_source_apart_from_train_groups():
+    samples = make_samples({"a": 20, "b": 20}, size=2) + make_samples({"a": 5, "b": 5}, source="other")
+    samples[0] = replace(samples[0], severity="rare")
+    train_groups = {sample.group for sample in samples[4:30]}
+    manifest = split_training_fold(samples, set(samples[:4]), train_groups, seed=0, val_share=0.1)
+    assert [replace(sample, split="") for sample in manifest.samples] == samples
+    assert count_by_split(manifest, source="s") == [68, 8, 4]
+    assert count_by_split(manifest, source="other") == [10, 0, 0]
+    assert not train_groups & {sample.group for sample in manifest.get_split("val")}

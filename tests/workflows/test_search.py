@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -40,6 +41,9 @@ def test_resumed_search_computes_embeddings_and_test_metrics_once(tmp_path, monk
     assert len(tested) == 1
     assert capsys.readouterr().out.count("Accuracy") == 1
     assert {path.name for path in out.iterdir()} == {"best", "search.json", "trials.csv"}
+
+    state = json.loads((out / "search.json").read_text())
+    assert (state["recipe"]["name"], len(state["split"]["samples"])) == ("apple", 160)
 
     before = snapshot_directory(out / "best")
     result = plantkeras.search("sample", grid={"penalty": [1e6, 0.01]}, out=out, **TINY)

@@ -39,7 +39,7 @@ def test_small_source_is_cross_validated_whole_and_reported_separately(sources, 
 def test_run_that_split_its_small_source_resumes_with_that_split(sources):
     earlier = read_dataset(sources, SourceOptions(), load_recipe("fast", {"frozen": False}))
     assert "orchard" in {sample.source for sample in earlier.manifest.get_split("test")}
-    resumed = read_dataset(sources, SourceOptions(), load_recipe("fast"), is_stored=earlier.data_hash.__eq__)
+    resumed = read_dataset(sources, SourceOptions(), load_recipe("fast"), plan={"data": earlier.data_hash})
     assert resumed.manifest.samples == earlier.manifest.samples
 
 

@@ -57,15 +57,7 @@ class _AlignedPair(NamedTuple):
 
 
 def estimate_transform(source: Keypoints, target: Keypoints) -> Transform | None:
-    """Fit a similarity transform, with or without a reflection, to the matching keypoints of two images.
-
-    Args:
-        source: The keypoints of one image.
-        target: The keypoints of the other.
-
-    Returns:
-        The transform from `source` to `target`, or None if too few matches agree on one.
-    """
+    """Return the similarity transform, maybe reflected, from `source` to `target`. None if too few matches agree."""
     source_vectors, target_vectors = (keypoints["descriptor"].astype(np.float32) for keypoints in (source, target))
     even = source_vectors[:, :EVEN_COUNT] @ target_vectors[:, :EVEN_COUNT].T
     odd = source_vectors[:, EVEN_COUNT:] @ target_vectors[:, EVEN_COUNT:].T
@@ -85,16 +77,10 @@ def estimate_transform(source: Keypoints, target: Keypoints) -> Transform | None
 def verify_pixels(
     source_thumbnail: bytes, target_thumbnail: bytes, transform: Transform, min_overlap: float = _MIN_OVERLAP
 ) -> bool:
-    """Check that two aligned thumbnails show the same leaf, and not only the same background.
+    """Check that two thumbnails that `transform` aligns show the same leaf, and not only the same background.
 
-    Args:
-        source_thumbnail: The output of `encode_thumbnail` for one image.
-        target_thumbnail: The same for the other.
-        transform: The output of `estimate_transform`.
-        min_overlap: The minimum overlap, as a fraction of the smaller view and of the smaller area of vegetation.
-
-    Returns:
-        Whether the views overlap, their vegetation correlates, and no object differs between them.
+    Their vegetation must correlate, and no object may differ. `min_overlap` is a fraction of the smaller view, and of
+    the smaller area of vegetation.
     """
     pair = _align_views(source_thumbnail, target_thumbnail, transform, min_overlap)
     if pair is None or pair.leaf_correlation < _MIN_CORRELATION:

@@ -30,14 +30,7 @@ class Capture(NamedTuple):
 
 
 def read_capture(data: bytes) -> Capture | None:
-    """Read the camera and the capture time of an encoded image.
-
-    Args:
-        data: The contents of an image file.
-
-    Returns:
-        None if `DateTimeOriginal` is missing, malformed, or the default of a clock that was never set.
-    """
+    """Return the capture of the encoded image `data`. None if its time is missing, malformed, or an unset clock's."""
     if data.startswith(b"\xff\xd8") and data.find(b"Exif\0", 0, _MAX_EXIF_OFFSET) < 0:  # Saves parsing a JPEG header.
         return None
     try:
@@ -60,15 +53,7 @@ def read_capture(data: bytes) -> Capture | None:
 
 
 def find_bursts(captures: Sequence[Capture | None], labels: Sequence[str]) -> list[list[int]]:
-    """Find the short, isolated sequences of images from one camera that have one label.
-
-    Args:
-        captures: The output of `read_capture` for each image.
-        labels: The label of each image.
-
-    Returns:
-        The indices of each burst.
-    """
+    """Return the indices of each short, isolated sequence of `captures` from one camera whose `labels` are equal."""
     counts = Counter(captures)
     timelines = defaultdict(list)
     for index, capture in enumerate(captures):

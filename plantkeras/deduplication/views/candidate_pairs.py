@@ -30,13 +30,8 @@ _MAX_POSE_ERROR = 0.35
 def propose_candidates(keypoints: Keypoints) -> Indices:
     """Rank, for each image, the earlier images with which it shares the most geometrically consistent keypoints.
 
+    `keypoints` has the shape (images, `KEYPOINT_COUNT`), and the result (images, `CANDIDATE_COUNT`), padded with -1.
     Considering only earlier images connects large sets of views, which would otherwise form closed cliques.
-
-    Args:
-        keypoints: Of shape (images, `KEYPOINT_COUNT`).
-
-    Returns:
-        Image indices of shape (images, `CANDIDATE_COUNT`), best first and padded with -1.
     """
     descriptors = keypoints["descriptor"].reshape(keypoints.size, -1).copy()
     # The sign of a cubic form of the odd elements selects one of a descriptor's two reflections.

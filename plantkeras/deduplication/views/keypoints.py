@@ -46,13 +46,9 @@ type Keypoints = NDArray[np.void]
 
 
 def detect_keypoints(thumbnails: Sequence[bytes]) -> Keypoints:
-    """Detect and describe the strongest keypoints of each thumbnail, preferring those on vegetation.
+    """Detect and describe the strongest keypoints of each of `thumbnails`, preferring those on vegetation.
 
-    Args:
-        thumbnails: A batch of outputs of `encode_thumbnail`.
-
-    Returns:
-        Records of the type `KEYPOINT`, of shape (thumbnails, `KEYPOINT_COUNT`). Unused records are zero.
+    The result has the type `KEYPOINT` and the shape (thumbnails, `KEYPOINT_COUNT`). Unused records are zero.
     """
     keypoints = np.zeros((len(thumbnails), KEYPOINT_COUNT), KEYPOINT)
     patches = np.zeros((*keypoints.shape, len(_OFFSETS)), np.float32)

@@ -1,75 +1,42 @@
 """Finds views of one scene by their pixels: bursts, crops, rotations, reflections and changes of exposure."""
 
-from collections.abc import Callable, Sequence
-from itertools import batched
+from collections.abc import Sequence
+from itertools import batched, compress
 
 import numpy as np
 
+from plantkeras.deduplication.index_sets import find_components
 from plantkeras.deduplication.native_threads import limit_native_threads
-from plantkeras.deduplication.views.alignment import (
-    Transform,
-    estimate_transform,
-    shares_only_background,
-    verify_pixels,
-)
+from plantkeras.deduplication.views.alignment import estimate_transform, shares_only_background, verify_pixels
 from plantkeras.deduplication.views.candidate_pairs import propose_candidates
-from plantkeras.deduplication.views.keypoints import Keypoints, detect_keypoints
+from plantkeras.deduplication.views.keypoints import detect_keypoints
 from plantkeras.utils.parallel import map_in_threads
 
 _BATCH_SIZE = 16
 
 
-class ViewSets:
-    """Disjoint sets of views. They are transitive, so all frames of a panning video form one set."""
-
-    def __init__(self, keypoints: Keypoints) -> None:
-        self.members = [[index] for index in range(len(keypoints))]
-
-    def are_connected(self, first: int, second: int) -> bool:
-        return self.members[first] is self.members[second]
-
-    def list_sets(self) -> list[list[int]]:
-        return [sorted(members) for index, members in enumerate(self.members) if members[0] == index and members[1:]]
-
-    def merge(self, source: int, target: int, transform: Transform) -> None:
-        """Merge the sets of the views `source` and `target`, which `transform` aligns and which are not connected."""
-        moved, kept = sorted((self.members[source], self.members[target]), key=len)
-        kept += moved
-        for index in moved:
-            self.members[index] = kept
-
-
 @limit_native_threads()
-def find_repeated_views(
-    thumbnails: Sequence[bytes], create_sets: Callable[[Keypoints], ViewSets] = ViewSets
-) -> list[list[int]]:
-    """Link the images that show the same scene, in n log n time.
+def find_repeated_views(thumbnails: Sequence[bytes]) -> list[list[int]]:
+    """Return the sorted indices of each set of `thumbnails` that show one scene, in n log n time.
 
-    Args:
-        thumbnails: The output of `encode_thumbnail` for each image. The result can depend on their order.
-        create_sets: Creates the singleton sets from the keypoints of all images.
-
-    Returns:
-        The sorted indices of each set of two or more views.
+    The sets are transitive, so all frames of a panning video form one. They can depend on the order of `thumbnails`.
     """
     if len(thumbnails) < 2:
         return []
     keypoints = np.concatenate(list(map_in_threads(detect_keypoints, batched(thumbnails, _BATCH_SIZE, strict=False))))
 
-    def align_pair(pair: tuple[int, int]) -> Transform | None:
+    def verify_pair(pair: tuple[int, int]) -> bool:
         source, target = pair
         transform = estimate_transform(keypoints[source], keypoints[target])
-        is_verified = transform is not None and verify_pixels(thumbnails[source], thumbnails[target], transform)
-        return transform if is_verified else None
+        return transform is not None and verify_pixels(thumbnails[source], thumbnails[target], transform)
 
-    view_sets = create_sets(keypoints)
+    view_sets = list[list[int]]()
     # One round for each rank, so that a pair that is already connected is not verified.
     for targets in propose_candidates(keypoints).T.tolist():
-        pairs = [pair for pair in enumerate(targets) if pair[1] >= 0 and not view_sets.are_connected(*pair)]
-        for pair, transform in zip(pairs, map_in_threads(align_pair, pairs), strict=True):
-            if transform is not None and not view_sets.are_connected(*pair):
-                view_sets.merge(*pair, transform)
-    return view_sets.list_sets()
+        roots = {index: members[0] for members in view_sets for index in members}
+        pairs = [(a, b) for a, b in enumerate(targets) if b >= 0 and roots.get(a, a) != roots.get(b, b)]
+        view_sets = find_components(len(thumbnails), [*view_sets, *compress(pairs, map_in_threads(verify_pair, pairs))])
+    return view_sets
 
 
 def show_different_leaves(thumbnails: Sequence[bytes]) -> bool:

@@ -30,14 +30,7 @@ _NOISE_VARIANCE = 0.5
 
 
 def encode_thumbnail(pixels: RGBImage) -> bytes:
-    """Encode the foreground of an image as a JPEG without metadata.
-
-    Args:
-        pixels: RGB, of shape (height, width, 3).
-
-    Returns:
-        The JPEG, or no bytes if a side would be shorter than `MIN_SIDE`.
-    """
+    """Return the foreground of `pixels` as a JPEG without metadata, or no bytes if a side is under `MIN_SIDE`."""
     if min(pixels.shape[:2]) < MIN_SIDE:
         return b""
     pixels = _crop_foreground(halve_to_area(pixels, MIN_SOURCE_AREA))
@@ -56,28 +49,16 @@ def encode_thumbnail(pixels: RGBImage) -> bytes:
 
 
 def decode_thumbnail(thumbnail: bytes) -> tuple[Plane, NDArray[np.uint8]]:
-    """Decode the output of `encode_thumbnail`.
-
-    Args:
-        thumbnail: A non-empty JPEG.
-
-    Returns:
-        The luma, and a mask that is 1 at green and yellow pixels. Both have the shape (height, width).
-    """
+    """Return the luma of a non-empty `thumbnail`, and a mask that is 1 at green and yellow, each (height, width)."""
     bgr = np.asarray(cv2.imdecode(np.frombuffer(thumbnail, np.uint8), cv2.IMREAD_COLOR_BGR))
     vegetation = cv2.threshold(cv2.transform(bgr, _EXCESS_GREEN), 0, 1, cv2.THRESH_BINARY)[1]
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY).astype(np.float32), np.asarray(vegetation, np.uint8)
 
 
 def normalize_contrast(smoothed: Plane, window: int) -> Plane:
-    """High-pass filter and divide by the local RMS, so that faint veins weigh as much as an outline.
+    """High-pass filter the luma `smoothed` and divide by the local RMS, so that veins weigh as much as an outline.
 
-    Args:
-        smoothed: Low-pass filtered luma, of shape (height, width).
-        window: The side of the box over which the local mean is taken, in pixels.
-
-    Returns:
-        An array of the same shape, with a local variance of about 1 where there is texture and 0 elsewhere.
+    `window` is the side of the local mean's box. The result's local variance is about 1 on texture, and 0 elsewhere.
     """
     detail = smoothed - cv2.blur(smoothed, (window, window))
     variance = cv2.blur(detail * detail, (window + 2, window + 2))

@@ -32,14 +32,7 @@ _AUGMENTED = re.compile(r"(?P<stem>.+?)[ _-]+aug(?P<ending>ment(?:ed|ation)?)?[ 
 
 
 def find_named_views(samples: Sequence[Sample]) -> list[list[int]]:
-    """Find the images of one class whose names derive from one name. The original need not be present.
-
-    Args:
-        samples: The samples. Only `path` and `label` are read.
-
-    Returns:
-        The indices of each set of views.
-    """
+    """Return the indices of each set of `samples` of one class whose names derive from one, which may be absent."""
     stems = [sample.path.stem.casefold() for sample in samples]
     base_names = _parse_augmented_names(stems, [sample.label for sample in samples])
     for index, stem in enumerate(stems):

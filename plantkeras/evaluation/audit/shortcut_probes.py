@@ -1,6 +1,5 @@
 """Detects shortcuts: k-nearest-neighbor probes predict the label from the image border, and from the image size."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -44,13 +43,11 @@ def probe_shortcuts(samples: Sequence[Sample], fingerprints: FingerprintIndex) -
     of those that is flagged, or else for the first that is conclusive.
     """
     manifest = Manifest(list(samples))
-    targets = {"": {sample: sample.label for sample in samples}}
-    if manifest.is_multilabel and (counts := Counter(name for sample in samples for name in sample.class_names)):
-        targets = {
-            f'the label "{name}"': {sample: str(name in sample.class_names) for sample in samples}
-            for name, _ in counts.most_common(MAX_LABELS)
-        }
-    if manifest.grades and not manifest.has_only_grades:
+    targets = {
+        f'the label "{name}"': {sample: str(name in sample.class_names) for sample in samples}
+        for name, _ in manifest.independent_labels.most_common(MAX_LABELS)
+    } or {"": {sample: sample.label for sample in samples}}
+    if manifest.separate_grades:
         targets["the grade"] = {sample: sample.severity for sample in samples if sample.severity}
     results = [[replace(p, target=name) for p in _probe_target(each, fingerprints)] for name, each in targets.items()]
     border, size = (max(probes, key=attrgetter("flagged", "is_conclusive")) for probes in zip(*results, strict=True))

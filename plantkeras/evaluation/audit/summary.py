@@ -69,13 +69,13 @@ class Audit:
 
     @property
     def label_sets(self) -> dict[str, int]:
-        """The number of included samples by `label`, the most frequent first: by combination, if multi-label."""
-        return dict(Counter(sample.label for sample in self.manifest.included_samples if sample.label).most_common())
+        """The number of included multi-label samples by combination of labels, the most frequent first."""
+        return dict(Counter(s.label for s in self.manifest.included_samples if s.labels is not None).most_common())
 
     def list_strata(self) -> list[tuple[str, list[Sample]]]:
         """Return the name and the included samples of each class, of the empty label set, and of each grade."""
         by_label = {name: list[Sample]() for name in self.manifest.classes}
-        by_grade = {grade: list[Sample]() for grade in ([] if self.manifest.has_only_grades else self.manifest.grades)}
+        by_grade = {grade: list[Sample]() for grade in self.manifest.separate_grades}
         for sample in self.manifest.included_samples:
             for name in sample.class_names or [sample.label]:
                 by_label.setdefault(name or "only a mask", []).append(sample)
