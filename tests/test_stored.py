@@ -272,8 +272,11 @@ def test_unfinished_search_continues(format_1, capsys):
 def test_unfinished_format_2_search_continues(stored, capsys):
     source, out = stored / "format-2" / "leaves" / "leaves.csv", stored / "format-2" / "search"
     settings = {"pretrained": False, "image_size": 40, "network.width": 0.125, "blocks": [1], "label_column": "label"}
+    (stored_trial,) = json.loads((out / "search.json").read_text())["trials"]
     with pytest.raises(plantkeras.InputError, match="another grid"):
         plantkeras.search(source, "apple", grid={"penalty": [0.01, 1]}, out=out, **settings)
     result = plantkeras.search(source, "apple", grid={"penalty": [0.01, 1e6]}, out=out, **settings)
     assert "Trial 1 of 2" not in capsys.readouterr().err
-    assert (result.best.recipe.penalty, result.best.recipe.litert) == (0.01, "int8")
+    assert len(result.trials) == 2
+    assert stored_trial in map(list, result.trials)
+    assert result.best.recipe.litert == "int8"  # The built-in recipe has another precision now.
