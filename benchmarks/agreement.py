@@ -8,18 +8,18 @@ from tempfile import TemporaryDirectory
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.exporters.formats import FORMATS
 from plantkeras.exporters.parity import ParityResult
+from plantkeras.heads import HeadList
 from plantkeras.images.preprocessing import SEGMENTED_INPUT
 from plantkeras.inference.predictor import Predictor
 from plantkeras.predictions import STATUSES, Prediction
 from plantkeras.runs import Run
-from plantkeras.tasks import Task
 from plantkeras.utils.console import suppress_native_logs
 from plantkeras.utils.parallel import map_in_threads
 
 EXPORT_KINDS = [f"{name}{suffix}" for name in FORMATS for suffix in ("", "-int8")]
 
 
-def predict_encoded_images(saved_model: Path, task: Task, encoded_images: list[bytes]) -> Iterator[Prediction]:
+def predict_encoded_images(saved_model: Path, heads: HeadList, encoded_images: list[bytes]) -> Iterator[Prediction]:
     """Yield the predictions of `saved_model` for `encoded_images`, so that its own decoding is measured too."""
     import tensorflow as tf
 
@@ -28,7 +28,7 @@ def predict_encoded_images(saved_model: Path, task: Task, encoded_images: list[b
         outputs = {name: value.numpy() for name, value in serve(image_bytes=batch).items()}
         outputs["status"] = [STATUSES.index(status.decode()) for status in outputs["status"]]
         for index in range(len(batch)):
-            yield task.decode_outputs({name: values[index] for name, values in outputs.items()})
+            yield heads.decode_outputs({name: values[index] for name, values in outputs.items()})
 
 
 def main() -> None:
@@ -48,13 +48,12 @@ def main() -> None:
             path = Path(directory, "model")
             FORMATS[name].write(run, path, bool(int8))
             if name == "savedmodel" and SEGMENTED_INPUT not in predictor.preprocessor.input_names:
-                actual = list(predict_encoded_images(path, predictor.task, encoded_images))
+                actual = list(predict_encoded_images(path, predictor.heads, encoded_images))
             else:
-                actual = list(map_in_threads(FORMATS[name].load(path, predictor.task), inputs))
+                actual = list(map_in_threads(FORMATS[name].load(path, predictor.heads), inputs))
             megabytes = sum(file.stat().st_size for file in Path(directory).rglob("*") if file.is_file()) / 1e6
-        print(
-            f"{kind:16} {megabytes:5.1f} MB  {ParityResult.from_predictions(expected, actual)} on {len(inputs)} images"
-        )
+        agreement = ParityResult.from_predictions(predictor.heads, expected, actual)
+        print(f"{kind:16} {megabytes:5.1f} MB  {agreement} on {len(inputs)} images")
 
 
 if __name__ == "__main__":

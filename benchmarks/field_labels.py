@@ -12,14 +12,14 @@ import numpy as np
 
 from plantkeras.conversion.converter import convert_backbone
 from plantkeras.datasets.manifest import Manifest, Sample
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.heads.calibration.held_out import HeldOutOutputs
 from plantkeras.heads.calibration.ood import compute_ood_scores
+from plantkeras.heads.labeled_predictions import LabeledPredictions
 from plantkeras.models.factory import extract_backbone, list_scale_groups
 from plantkeras.recipes import Recipe, load_recipe
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
 from plantkeras.sources.loader import load_dataset
-from plantkeras.tasks.base import HeldOutOutputs
 from plantkeras.training.active_learning.pool_outputs import compute_pool_outputs
 from plantkeras.training.active_learning.selection import select_images
 from plantkeras.training.dataset import read_dataset
@@ -57,8 +57,9 @@ class Simulation:
         inputs = features.transform.transform_in_place(self.embeddings.copy())
         logits = probe.linear.head.compute_logits(inputs.coordinates)
         outputs = HeldOutOutputs(self.samples, logits, compute_ood_scores(probe.verdict, inputs.ood_features))
-        held_out = probe.held_out.select([sample.source == labeled[0].source for sample in probe.held_out.samples])
-        return context.task.predict_held_out(probe.verdict, outputs), float(held_out.is_correct.mean())
+        held_out = probe.calibration.predictions
+        held_out = held_out.select([sample.source == labeled[0].source for sample in held_out.samples])
+        return outputs.predict_samples(probe.verdict), float(held_out.is_correct.mean())
 
 
 def simulate_seed(simulation: Simulation, seed: int, count: int, round_count: int) -> Iterator[tuple[str, list[float]]]:

@@ -17,13 +17,13 @@ from scipy.special import logsumexp
 
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.explainability.grad_cam import GradCAM, build_submodel, make_batch
+from plantkeras.heads import restore_run_heads
 from plantkeras.images.codec import RGBImage, read_image_bytes
 from plantkeras.images.preprocessing import IMAGE_INPUT, Preprocessor
 from plantkeras.models.loading import load_keras_model
 from plantkeras.predictions import Prediction
 from plantkeras.runs import Run
 from plantkeras.segmentation.leaf_cutout import compute_leaf_mask
-from plantkeras.tasks import restore_task
 from plantkeras.utils.arrays import Mask
 
 type Inputs = dict[str, RGBImage]
@@ -50,7 +50,7 @@ def measure_faithfulness(run: Run, split: str, image_count: int) -> None:
     rng, model = np.random.default_rng(0), load_keras_model(run)
     logits_model, grad_cam = build_submodel(model, model.get_layer("logits").output), GradCAM(model)
     preprocessor = Preprocessor.from_tensors(model.inputs)
-    shape, task = preprocessor.shape, restore_task(run.config)
+    shape, heads = preprocessor.shape, restore_run_heads(run)
 
     def compute_log_odds(inputs: Inputs, target: int) -> float:
         """Return the log-odds of the class `target`, whose probability often saturates at 1."""
@@ -65,7 +65,7 @@ def measure_faithfulness(run: Run, split: str, image_count: int) -> None:
         inputs, target = preprocessor(pixels).inputs, run.classes.index(samples[index].label)
         leaf_mask = compute_leaf_mask(pixels)
         leaf_mask = np.ones(shape, bool) if leaf_mask is None else leaf_mask
-        logit_weights = task.list_explained_scores(Prediction(label=samples[index].label, status="ok"))[""]
+        logit_weights = heads.list_explained_scores(Prediction(label=samples[index].label, status="ok"))[""]
         heat_map = grad_cam(inputs, logit_weights)
         random_map = np.asarray(cv2.resize(rng.random((10, 10)), shape[::-1], interpolation=cv2.INTER_CUBIC), float)
         masks = [select_top_quintile(each, leaf_mask) for each in (heat_map, random_map)]

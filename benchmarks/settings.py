@@ -33,7 +33,8 @@ def main() -> None:
                 recipe = load_recipe(arguments.recipe, {key: parse_setting(value)})
                 dataset = read_dataset(table, SourceOptions(), recipe)
                 run = Run(Path(tempfile.mkdtemp(dir=directory)))
-                is_correct = train_model(run, resolve_aspect_ratio(recipe, dataset, run), dataset).held_out.is_correct
+                model = train_model(run, resolve_aspect_ratio(recipe, dataset, run), dataset)
+                is_correct = model.calibration.predictions.is_correct
                 print(f"{name}, {setting}: {(~is_correct).sum()} errors on {len(is_correct):,} images", flush=True)
 
 

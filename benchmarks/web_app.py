@@ -55,7 +55,10 @@ def measure_images(page: Page, run: Run, title: str, images: list[Path]) -> None
         diagnose_image(page, image)
     page.evaluate("new Promise(requestAnimationFrame)")
     latencies = page.evaluate("latencies")
-    agreement = ParityResult.from_predictions(plantkeras.predict(run, images), read_history(page)[-len(images) :])
+    predictor = plantkeras.load(run)
+    agreement = ParityResult.from_predictions(
+        predictor.heads, predictor.predict(images), read_history(page)[-len(images) :]
+    )
     print(
         f"{len(images)} {title}, offline: {agreement} agree. Loaded in {load_seconds:.1f} s; "
         f"first result {latencies[0]:.2f} s, median {statistics.median(latencies):.2f} s, "

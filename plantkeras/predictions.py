@@ -2,7 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 MODEL_FORMAT = 2
 STATUSES = ("ok", "uncertain", "unfamiliar")
@@ -11,6 +15,15 @@ LABEL_SEPARATOR, NO_LABELS = " + ", "none"
 """The text of a list of labels, and that of an empty list."""
 MIN_LEAF_FRACTION = 0.002
 """A model with a decoder finds no leaf in an image if its mask covers less of it than this."""
+_OPTIONAL_FIELDS = (
+    "page_index",
+    "labels",
+    "severity",
+    "severity_probabilities",
+    "percent_diseased",
+    "ood_score",
+    "reason",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +44,11 @@ class Prediction:
         percent_diseased: From a model trained with masks, the lesions' share of the leaves' area, from 0 to 100.
         ood_score: The OOD score over its threshold: above 1 the image is `unfamiliar`. None from a format-1 model.
         reason: The cause of an error, or of a status that was set outside the model.
+        is_per_leaf: Whether it is for one leaf of the image. If no leaf was found, the next two are None.
+        leaf_index: The leaf's position in reading order, from 0.
+        box: The leaf's x, y, width and height in the upright image.
+        mask: The label mask of the model's input. It is too large to keep, so only `predict_inputs` returns it.
+        extra: The fields of any other head, by name.
     """
 
     path: str | None = None
@@ -45,60 +63,25 @@ class Prediction:
     percent_diseased: float | None = None
     ood_score: float | None = None
     reason: str | None = None
+    is_per_leaf: bool = field(default=False, repr=False)
+    leaf_index: int | None = None
+    box: tuple[int, int, int, int] | None = None
+    mask: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
+    extra: dict[str, Any] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `predict --json` prints."""
-        optional = {
-            "page_index": self.page_index,
-            "labels": self.labels,
-            "severity": self.severity,
-            "severity_probabilities": self.severity_probabilities,
-            "percent_diseased": self.percent_diseased,
-            "ood_score": self.ood_score,
-            "reason": self.reason,
-        }
-        return {
-            "path": self.path,
-            "label": self.label,
-            "confidence": self.confidence,
-            "status": self.status,
-            "probabilities": self.probabilities,
-        } | {key: value for key, value in optional.items() if value is not None}
+        names = ["path", "label", "confidence", "status", "probabilities"]
+        names += [name for name in _OPTIONAL_FIELDS if getattr(self, name) is not None]
+        leaf = {"leaf_index": self.leaf_index, "box": self.box and list(self.box)} if self.is_per_leaf else {}
+        return {name: getattr(self, name) for name in names} | self.extra | leaf
 
     def __str__(self) -> str:
         label = f"{self.label} {format_confidence(self.confidence)}, " if self.label is not None else ""
         severity = f"severity {self.severity}, " if self.severity not in (None, self.label) else ""
         percent = "" if self.percent_diseased is None else f"{self.percent_diseased:.1f}% diseased, "
-        name = format_leaf_name(self.path, getattr(self, "leaf_index", None), self.page_index)
+        name = format_leaf_name(self.path, self.leaf_index, self.page_index)
         return f"{name}: {label}{severity}{percent}{self.status}" + (f" ({self.reason})" if self.reason else "")
-
-
-@dataclass(frozen=True, kw_only=True)
-class LeafPrediction(Prediction):
-    """A model's output for one leaf of an image. Both attributes are None if no leaf was found.
-
-    Attributes:
-        leaf_index: The leaf's position in reading order, from 0.
-        box: The leaf's x, y, width and height in the upright image.
-    """
-
-    leaf_index: int | None = None
-    box: tuple[int, int, int, int] | None = None
-
-    def as_dict(self) -> dict[str, Any]:
-        """Return the object that `predict --per-leaf --json` prints."""
-        return super().as_dict() | {"leaf_index": self.leaf_index, "box": self.box and list(self.box)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class EncodedMaskPrediction(Prediction):
-    """A prediction with its upright label `mask`, as a base64 PNG in black, green and red."""
-
-    mask: str = field(repr=False)
-
-    def as_dict(self) -> dict[str, Any]:
-        """Return the object that `POST /predict?mask=true` returns."""
-        return super().as_dict() | {"mask": self.mask}
 
 
 def format_confidence(probability: float | None) -> str:

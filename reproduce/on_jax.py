@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from plantkeras.datasets.manifest import Manifest, Sample, write_samples
 from plantkeras.errors import TrainingError
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.heads import HeadList, restore_heads
+from plantkeras.heads.labeled_predictions import LabeledPredictions
 from plantkeras.images.codec import RGBImage
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.models.factory import build_network, copy_backbone_weights
@@ -27,8 +28,6 @@ from plantkeras.models.loading import load_keras_model
 from plantkeras.predictions import STATUSES
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
-from plantkeras.tasks import create_task
-from plantkeras.tasks.base import Task
 from plantkeras.training.end_to_end import epochs
 from plantkeras.training.end_to_end.epochs import StepTotals
 from plantkeras.training.end_to_end.optimizers import compute_learning_rate, create_optimizer
@@ -53,15 +52,15 @@ def train_and_evaluate(manifest: Manifest, recipe: Recipe, run: Run, *, save_net
     Raises:
         TrainingError: If the loss diverges.
     """
-    start_time, task = time.monotonic(), create_task(manifest.classes)
-    model = build_network(recipe, len(task.classes), PRECISION)
+    start_time, heads = time.monotonic(), restore_heads({"classes": manifest.classes})
+    model = build_network(recipe, len(manifest.classes), PRECISION)
     if recipe.init_from:
         copy_backbone_weights(load_keras_model(Run(Path(recipe.init_from))), model, "Delete it, and train again.")
     preprocessor = Preprocessor.from_tensors(model.inputs)
-    train = InMemoryDataset(manifest.get_split("train"), task, preprocessor, recipe.augment, balance=recipe.balance)
-    val, test = (InMemoryDataset(manifest.get_split(split), task, preprocessor) for split in ("val", "test"))
+    train = InMemoryDataset(manifest.get_split("train"), heads, preprocessor, recipe.augment, balance=recipe.balance)
+    val, test = (InMemoryDataset(manifest.get_split(split), heads, preprocessor) for split in ("val", "test"))
     recipe = replace(recipe, batch_size=epochs.compute_global_batch_size(recipe.batch_size, len(train.samples), 1))
-    steps = get_step_runner(recipe, task.classes)
+    steps = get_step_runner(recipe, manifest.classes)
     try:
         variables, history = fit_model(model, steps, recipe, train, val)
     except FloatingPointError as error:
@@ -69,8 +68,8 @@ def train_and_evaluate(manifest: Manifest, recipe: Recipe, run: Run, *, save_net
 
     probabilities = steps.evaluate_dataset(variables, test, recipe.batch_size)[1]
     status = np.array(STATUSES.index("uncertain"))  # Without calibration, no prediction is `ok`.
-    decoded = [task.decode_outputs({"probabilities": row, "status": status}) for row in probabilities]
-    predictions = LabeledPredictions(test.samples, task.classes, decoded)
+    decoded = [heads.decode_outputs({"probabilities": row, "status": status}) for row in probabilities]
+    predictions = LabeledPredictions(test.samples, manifest.classes, decoded)
 
     run.path.mkdir(parents=True, exist_ok=True)
     if save_network:
@@ -82,7 +81,7 @@ def train_and_evaluate(manifest: Manifest, recipe: Recipe, run: Run, *, save_net
     predictions.write_predictions(run.predictions_file)
     write_csv(run.history_file, list(history[0]), (list(row.values()) for row in history))
     write_json(run.costs_file, {"parameters": model.count_params(), "training_seconds": time.monotonic() - start_time})
-    write_json(run.metrics_file, {"test": task.compute_metrics(predictions)})
+    write_json(run.metrics_file, {"test": heads.compute_metrics(predictions)})
 
 
 class InMemoryDataset:
@@ -91,7 +90,7 @@ class InMemoryDataset:
     def __init__(
         self,
         samples: Sequence[Sample],
-        task: Task,
+        heads: HeadList,
         preprocessor: Preprocessor,
         augment: Sequence[str] = (),
         *,
@@ -99,8 +98,8 @@ class InMemoryDataset:
     ) -> None:
         self.samples, self._input_names = samples, tuple(preprocessor.input_names)
         self._load_views = _get_view_loader(preprocessor.shape, self._input_names)
-        self._targets = task.encode_targets(samples)
-        self._weights = task.compute_sample_weights(self._targets, balance=balance)
+        self._targets = heads.encode_targets(samples)
+        self._weights = heads.compute_sample_weights(self._targets, balance=balance)
         references = select_reference_samples(samples)
         self._augmenter = Augmenter(augment, lambda: [self._load_views(each.path, None)[0] for each in references])
 
@@ -138,7 +137,7 @@ class StepRunner:
     """The compiled steps of the network and optimizer of `recipe`, as pure functions of the variables' values."""
 
     def __init__(self, recipe: Recipe, classes: list[str]) -> None:
-        self._task, self._model = create_task(classes), build_network(recipe, len(classes), PRECISION)
+        self._heads, self._model = restore_heads({"classes": classes}), build_network(recipe, len(classes), PRECISION)
         self.optimizer = create_optimizer(recipe, PRECISION)
         self.optimizer.build(self._model.trainable_variables)
         self.train_step = jax.jit(self._train_step, donate_argnums=(0, 1))
@@ -163,7 +162,7 @@ class StepRunner:
     def _evaluate_batch(self, variables: Variables, batch: Batch) -> tuple[Any, Any]:
         inputs, targets, weights = batch
         logits, _ = self._compute_logits(variables, inputs, training=False)
-        return epochs.compute_totals(self._task, logits, targets, weights), keras.ops.softmax(logits)
+        return epochs.compute_totals(self._heads, logits, targets, weights), keras.ops.softmax(logits)
 
     def _train_step(
         self, variables: Variables, slots: list[Any], batch: Batch, learning_rate: float, weight_decay: float
@@ -173,7 +172,7 @@ class StepRunner:
 
         def compute_loss(trainable: list[Any]) -> tuple[Any, tuple[list[Any], Any]]:
             logits, non_trainable = self._compute_logits((trainable, variables[1]), inputs, training=True)
-            totals = epochs.compute_totals(self._task, logits, targets, weights)
+            totals = epochs.compute_totals(self._heads, logits, targets, weights)
             pairs = zip(self._model.trainable_variables, trainable, strict=True)
             penalty = sum((value**2).sum() / 2 for weight, value in pairs if epochs.has_weight_decay(weight))
             return totals[0] / len(weights) + weight_decay * penalty, (non_trainable, totals)

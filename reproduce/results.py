@@ -9,11 +9,11 @@ import numpy as np
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, encode_groups
-from plantkeras.evaluation.labeled_predictions import encode_labels
+from plantkeras.heads.labeled_predictions import encode_labels
 from plantkeras.reports.text import format_interval
 from plantkeras.runs import Run
 from plantkeras.utils.files import write_atomically
-from plantkeras.workflows.compare import read_test_predictions
+from plantkeras.heads.labels.comparison import read_predictions
 from reproduce.chart import METRIC_TITLES, plot_study
 from reproduce.effects import Estimate, OutOfFold, estimate_metrics, format_verdict
 from reproduce.studies import Claim, Experiment, Study
@@ -83,7 +83,7 @@ def _read_out_of_fold(runs: Sequence[Run]) -> dict[str, tuple[str | None, int]]:
     """Return the predicted label and the fold index of each test image of `runs`, by SHA-256."""
     return {
         sample.sha256: (prediction.label, fold)
-        for fold, test in enumerate(map(read_test_predictions, runs))
+        for fold, test in enumerate(read_predictions(run, "test") for run in runs)
         for sample, prediction in zip(test.samples, test.predictions, strict=True)
     }
 

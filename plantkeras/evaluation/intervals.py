@@ -1,6 +1,7 @@
 """Clopper-Pearson confidence intervals for clustered samples, such as several images of one leaf."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,11 @@ from numpy.typing import NDArray
 from plantkeras.datasets.manifest import Sample
 from plantkeras.utils.arrays import Indices
 
+type Metrics = dict[str, Any]
+"""An object of metrics.json."""
+
+MIN_GROUPS = 10
+"""With fewer groups, a class without errors may still have a recall of only two thirds."""
 CONFIDENCE_LEVEL = 0.95
 
 

@@ -17,7 +17,7 @@ def select_parity_samples(manifest: Manifest) -> list[Sample]:
     """Return the validation samples, with test samples added to reach `MIN_IMAGES`."""
     samples = subsample_evenly(manifest.get_split("val"), MAX_IMAGES)
     samples += subsample_evenly(manifest.get_split("test"), MIN_IMAGES - len(samples))
-    if not any(sample.label for sample in samples):  # A run on masks alone has few images, and no validation split.
+    if not manifest.get_split("val"):  # As in a run on masks alone, which has few images.
         samples += subsample_evenly(manifest.get_split("train"), MIN_IMAGES - len(samples))
     return samples
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from plantkeras.conversion.tracing import freeze_weights
 from plantkeras.exporters.graph_decoding import decode_and_resize
 from plantkeras.images.preprocessing import IMAGE_INPUT, SEGMENTED_INPUT
-from plantkeras.predictions import LABEL_SEPARATOR, NO_LABELS, STATUSES
+from plantkeras.predictions import STATUSES
 from plantkeras.utils.files import write_atomically
 
 BYTES_INPUTS = {IMAGE_INPUT: "image_bytes", SEGMENTED_INPUT: "segmented_bytes"}
@@ -22,20 +22,27 @@ def write_saved_model(model: keras.Model, directory: Path, *, int8: bool = False
 
     `serving_default` takes JPEG or PNG files, shape (batch,), and `pixels` takes uint8 (batch, height, width, 3).
     Both return `label`, `confidence`, `probabilities`, `status` and, from format 2, `ood_score`.
-    They also return any other output of `model`, and `severity` if it has grades.
+    They also return any other output of `model`, and those that its heads name.
     `classes` and `class_names` list the classes.
     """
     shape = model.inputs[0].shape[1:3]
     names = [tensor.name for tensor in model.inputs]
     verdict = model.get_layer("verdict")
-    classes, grades = ([name.encode(errors="replace") for name in each] for each in (verdict.classes, verdict.grades))
+    classes = [name.encode(errors="replace") for name in verdict.classes]
     # Only constants can be stored in int8.
     call_model = freeze_weights(model, int8=int8, max_size=math.inf if int8 else MAX_CONSTANT_SIZE)
 
     @tf.function(autograph=False)
     def predict_pixels(**inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         outputs = call_model(inputs)
-        return outputs | _name_outputs(outputs, classes, grades)
+        named = {
+            "status": tf.gather(STATUSES, outputs["status"]),
+            "label": tf.gather(classes, tf.argmax(outputs["probabilities"], axis=1)),
+            "confidence": tf.reduce_max(outputs["probabilities"], axis=1),
+        }
+        for head in verdict.heads:
+            named |= head.name_outputs(outputs)
+        return outputs | named
 
     pixels_signature = predict_pixels.get_concrete_function(
         **{name: tf.TensorSpec((None, *shape, 3), tf.uint8, name) for name in names}
@@ -65,19 +72,3 @@ def write_saved_model(model: keras.Model, directory: Path, *, int8: bool = False
     with write_atomically(directory) as temporary:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(temporary), signatures, options)
-
-
-def _name_outputs(outputs: dict[str, tf.Tensor], classes: list[bytes], grades: list[bytes]) -> dict[str, tf.Tensor]:
-    """Return the outputs that are text, and the `confidence` if `outputs` lack it."""
-    named = {"status": tf.gather(STATUSES, outputs["status"])}
-    if grades:
-        named["severity"] = tf.gather(grades, tf.argmax(outputs["severity_probabilities"], axis=1))
-    if "labels" in outputs:
-        parts = tf.where(outputs["labels"] > 0, [LABEL_SEPARATOR.encode() + name for name in classes], b"")
-        text = tf.strings.reduce_join(parts, axis=1)
-        # Each label has a separator before it, and the first is removed.
-        padded = tf.where(tf.equal(text, ""), LABEL_SEPARATOR + NO_LABELS, text)
-        return named | {"label": tf.strings.substr(padded, len(LABEL_SEPARATOR), -1)}
-    probabilities = outputs["probabilities"]
-    label = tf.gather(classes, tf.argmax(probabilities, axis=1))
-    return named | {"label": label, "confidence": tf.reduce_max(probabilities, axis=1)}

@@ -1,7 +1,7 @@
 """The segmenter of `measure --model`: a model that was trained with masks."""
 
+from plantkeras.heads.masks.head import NO_LEAF_IN_MASK
 from plantkeras.images.codec import RGBImage
-from plantkeras.inference.mask_outputs import NO_LEAF_IN_MASK
 from plantkeras.inference.predictor import Predictor
 from plantkeras.segmentation.masks import LabelMask, SegmentationError
 

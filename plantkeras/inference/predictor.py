@@ -7,15 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from plantkeras.errors import ImageDecodeError, InputError
+from plantkeras.heads import restore_heads
 from plantkeras.images.codec import RGBImage
 from plantkeras.images.inputs import ImageInput, get_image_path, get_page_index, iterate_pages, read_image
 from plantkeras.images.preprocessing import Preprocessor
-from plantkeras.inference.mask_outputs import MaskPrediction, decode_model_outputs, drop_mask
 from plantkeras.inference.model_file import ModelFile, load_model_file
 from plantkeras.inference.result_lists import PredictionList
 from plantkeras.predictions import Prediction
 from plantkeras.segmentation.masks import LabelMask, resize_labels
-from plantkeras.tasks import get_label_thresholds, restore_task
 from plantkeras.utils.files import PathLike
 from plantkeras.utils.parallel import map_in_threads
 
@@ -42,10 +41,9 @@ class Predictor:
         self._path, self._model, metadata, self.run = model if isinstance(model, ModelFile) else load_model_file(model)
         self.has_decoder = bool(metadata.get("has_decoder"))
         self.grades: list[str] = metadata.get("grades", [])
-        self.is_multilabel = metadata.get("task") == "multilabel"
-        self.thresholds = get_label_thresholds(metadata)
-        self.task = restore_task(metadata)
-        self.classes = self.task.classes
+        self.metadata, self.heads = metadata, restore_heads(metadata)
+        self.classes = self.heads.first.classes
+        self.thresholds = dict(zip(self.classes, metadata.get("thresholds", ()), strict=False))
         shapes = self._model.input_shapes
         height, width, _ = next(iter(shapes.values()))
         self.preprocessor = Preprocessor((height, width), tuple(shapes))
@@ -66,7 +64,7 @@ class Predictor:
         """Return the prediction for one image, with the status `error` if it cannot be read."""
         path, page_index = get_image_path(image), get_page_index(image)
         try:
-            return replace(drop_mask(self._predict_content(read_image(image))), path=path, page_index=page_index)
+            return replace(self._predict_content(read_image(image)), path=path, page_index=page_index, mask=None)
         except ImageDecodeError as error:
             return Prediction(path=path, page_index=page_index, status="error", reason=str(error))
 
@@ -83,9 +81,9 @@ class Predictor:
         """
         self.require_decoder()
         prediction = self._predict_content(content := read_image(image))
-        assert isinstance(prediction, MaskPrediction)
+        assert prediction.mask is not None
         labels = np.rot90(prediction.mask, -self.preprocessor.should_rotate(content)).copy()
-        return replace(drop_mask(prediction), path=get_image_path(image)), resize_labels(labels, shape or labels.shape)
+        return replace(prediction, path=get_image_path(image), mask=None), resize_labels(labels, shape or labels.shape)
 
     def require_decoder(self) -> None:
         """Raise `InputError` if the model was trained without masks."""
@@ -99,4 +97,4 @@ class Predictor:
 
     def predict_inputs(self, inputs: Mapping[str, RGBImage]) -> Prediction:
         """Return the prediction for `inputs`, one image's arrays from `preprocessor`."""
-        return decode_model_outputs(self.task, self._model(inputs))
+        return self.heads.decode_outputs(self._model(inputs))

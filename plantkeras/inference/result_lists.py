@@ -32,15 +32,17 @@ _LEAF_COLUMNS: Columns = {
 def create_prediction_columns(classes: Sequence[str], predictions: Sequence[Prediction], *, per_leaf: bool) -> Columns:
     """Return the columns of `predict --csv` for a model with `classes` and the optional fields of `predictions`."""
 
-    def create_probability_getter(field: str, key: str) -> Callable[[Prediction], float | None]:
+    def create_item_getter(field: str, key: str) -> Callable[[Prediction], Any]:
         return lambda prediction: (getattr(prediction, field) or {}).get(key)
 
+    extra_names = next(filter(None, (each.extra for each in predictions)), ())
     grades = next(filter(None, (each.severity_probabilities for each in predictions)), ())
     return {
         **{name: attrgetter(name) for name in ("path", "label", "confidence", "status", "reason")},
         **{name: get for name, get in _OPTIONAL_COLUMNS.items() if any(get(each) is not None for each in predictions)},
-        **{f"p({name})": create_probability_getter("probabilities", name) for name in classes},
-        **{f"p(severity={grade})": create_probability_getter("severity_probabilities", grade) for grade in grades},
+        **{f"p({name})": create_item_getter("probabilities", name) for name in classes},
+        **{f"p(severity={grade})": create_item_getter("severity_probabilities", grade) for grade in grades},
+        **{name: create_item_getter("extra", name) for name in extra_names},
         **(_LEAF_COLUMNS if per_leaf else {}),
     }
 
@@ -82,7 +84,7 @@ class ResultList[T](list[T]):
         paths = PathShortener.from_paths(path for each in self if (path := attrgetter("path")(each)))
         columns = {
             "Image": lambda each: format_leaf_name(
-                each.path and paths.shorten_path(each.path), getattr(each, "leaf_index", None), each.page_index
+                each.path and paths.shorten_path(each.path), each.leaf_index, each.page_index
             ),
             **columns,
             "Status": attrgetter("status"),

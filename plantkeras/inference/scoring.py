@@ -1,13 +1,16 @@
-"""Predictions for labeled samples, by the same route as `predict`."""
+"""A model's results on annotated samples, by the same route as `predict`."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from plantkeras.datasets.integrity import read_verified_bytes
 from plantkeras.datasets.manifest import Sample
 from plantkeras.errors import ImageDecodeError, InputError
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.evaluation.intervals import Metrics
+from plantkeras.heads.base import Annotations, HeadResults
+from plantkeras.heads.labeled_predictions import LabeledPredictions
 from plantkeras.images.codec import RGBImage
 from plantkeras.inference.predictor import Predictor
 from plantkeras.predictions import Prediction
@@ -36,21 +39,68 @@ class TimedPredictor(Predictor):
         )
 
 
-def predict_samples(predictor: Predictor, samples: Sequence[Sample]) -> tuple[LabeledPredictions, list[Sample]]:
-    """Return the predictions for `samples`, and the unreadable samples with their reasons in `excluded`."""
+@dataclass(frozen=True)
+class Scorer:
+    """What a head needs to score `predictor` on `annotations`.
 
-    def predict_sample(sample: Sample) -> tuple[Sample, Prediction]:
-        try:
-            return sample, predictor.predict_image(read_verified_bytes(sample))
-        except ImageDecodeError as error:
-            return sample, Prediction(status="error", reason=str(error))
+    Attributes:
+        results: From `score_heads`, those of each head that the samples are annotated for.
+        unreadable: The samples that could not be scored, each with its reason in `excluded`.
+    """
 
-    pairs = list(track_progress(map_in_threads(predict_sample, samples), "Scoring", total=len(samples)))
-    unreadable = [replace(sample, excluded=each.reason) for sample, each in pairs if each.status == "error"]
-    if len(unreadable) == len(samples):
-        raise InputError(
-            f"none of the images to score can be read ({unreadable[0].path}: {unreadable[0].excluded}). "
-            "If they have moved, give their new location as SOURCE."
-        )
-    readable, predictions = zip(*(pair for pair in pairs if pair[1].status != "error"), strict=True)
-    return LabeledPredictions(readable, predictor.classes, predictions), unreadable
+    predictor: Predictor
+    annotations: Annotations
+    results: list[HeadResults] = field(default_factory=list, init=False)
+    unreadable: dict[tuple[object, ...], Sample] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def score_heads(cls, predictor: Predictor, annotations: Annotations) -> Scorer:
+        scorer = cls(predictor, annotations)
+        scorer.results.extend(filter(None, (head.score_split(scorer) for head in predictor.heads)))
+        return scorer
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        """The split's object in metrics.json. Its `count` and `statuses` are those of the first of `results`."""
+        metrics: Metrics = {}
+        for each in self.results:
+            metrics |= {key: value for key, value in each.metrics.items() if key not in metrics}
+        return metrics
+
+    @cached_property
+    def predictions(self) -> LabeledPredictions | None:
+        """The predictions for the samples that have a label, which the heads with logits share."""
+
+        def predict_sample(sample: Sample) -> Prediction:
+            if (prediction := self.predictor.predict_image(read_verified_bytes(sample))).status == "error":
+                raise ImageDecodeError(prediction.reason)
+            return prediction
+
+        if not (labeled := [sample for sample in self.annotations.manifest.included_samples if sample.label]):
+            return None
+        samples, predictions = zip(*self.map_samples(predict_sample, labeled, "images"), strict=True)
+        return LabeledPredictions(samples, self.predictor.classes, predictions)
+
+    def map_samples[T](
+        self, score: Callable[[Sample], T], samples: Sequence[Sample], noun: str
+    ) -> list[tuple[Sample, T]]:
+        """Return each readable one of `samples` with the result of `score`. Raise `InputError` if there is none."""
+
+        def try_sample(sample: Sample) -> T | ImageDecodeError:
+            try:
+                return score(sample)
+            except ImageDecodeError as error:
+                return error
+
+        pairs, results = [], track_progress(map_in_threads(try_sample, samples), f"Scoring {noun}", total=len(samples))
+        for sample, result in zip(samples, results, strict=True):
+            if isinstance(result, ImageDecodeError):
+                self.unreadable.setdefault((sample.path, sample.box), replace(sample, excluded=str(result)))
+            else:
+                pairs.append((sample, result))
+        if not pairs:
+            raise InputError(
+                f"none of the {noun} to score can be read ({sample.path}: {result}). "
+                "If they have moved, give their new location as SOURCE, and that of any masks with --masks."
+            )
+        return pairs

@@ -13,7 +13,10 @@ from plantkeras.recipes import Recipe
 
 
 def build_network(recipe: Recipe, num_classes: int, precision: str = "float32") -> keras.Model:
-    """Build the model of `recipe` under the dtype policy `precision`. `recipe.seed` determines its initial weights."""
+    """Build the model of `recipe` under the dtype policy `precision`. `recipe.seed` determines its initial weights.
+
+    If `num_classes` is 0, its layer `logits` has one unused unit.
+    """
     arguments: dict[str, Any] = {"image_size": recipe.image_size, "views": recipe.views, **recipe.network}
     if recipe.aspect_ratio > 1:
         arguments["aspect_ratio"] = recipe.aspect_ratio
@@ -23,7 +26,7 @@ def build_network(recipe: Recipe, num_classes: int, precision: str = "float32") 
     keras.utils.set_random_seed(recipe.seed)
     keras.config.set_dtype_policy(precision)
     try:
-        return create_model(recipe.model, num_classes, **arguments)
+        return create_model(recipe.model, max(num_classes, 1), **arguments)
     finally:
         keras.config.set_dtype_policy(previous_policy)
 
@@ -102,9 +105,3 @@ def _get_backbone_outputs(network: keras.Model) -> dict[str, keras.KerasTensor]:
 
 def _find_layer(network: keras.Model, name: str) -> keras.Layer | None:
     return next((layer for layer in network.layers if layer.name == name), None)
-
-
-def build_inference_model(network: keras.Model, verdict: Verdict) -> keras.Model:
-    """Return the flat model that is saved and exported: `network` followed by `verdict`."""
-    features = network.get_layer("features").output
-    return keras.Model(network.input, verdict([features, network.output]), name=network.name)

@@ -15,17 +15,8 @@ def extract_segmented_maximum(model: keras.Model) -> dict[str, KerasTensor]:
     return {} if segmented is None else {_NAME: layers.GlobalMaxPooling2D(name=_NAME)(segmented)}
 
 
-def add_leaf_check_to_head(head: keras.Model, network: keras.Model) -> keras.Model:
-    """Return `head` with the rule, which reads a further output of the converted backbone of `network`."""
-    inputs = {name: keras.Input((3,), name=name) for name in extract_segmented_maximum(network)}
-    return keras.Model(head.input | inputs, _apply_rule(head.output, inputs[_NAME])) if inputs else head
-
-
-def add_leaf_check_to_model(model: keras.Model) -> keras.Model:
-    """Return the flat inference `model` with the rule."""
-    maxima = extract_segmented_maximum(model)
-    return keras.Model(model.input, _apply_rule(model.output, maxima[_NAME]), name=model.name) if maxima else model
-
-
-def _apply_rule(outputs: dict[str, KerasTensor], maximum: KerasTensor) -> dict[str, KerasTensor]:
-    return outputs | {"status": ops.where(ops.max(maximum, axis=1) > 0, outputs["status"], UNFAMILIAR)}
+def apply_leaf_check(features: dict[str, KerasTensor], outputs: dict[str, KerasTensor]) -> dict[str, KerasTensor]:
+    """Return a model's `outputs` with the rule, if `features` has the result of `extract_segmented_maximum`."""
+    if _NAME not in features:
+        return outputs
+    return outputs | {"status": ops.where(ops.max(features[_NAME], axis=1) > 0, outputs["status"], UNFAMILIAR)}

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Concatenate
 
 from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from plantkeras.reports.html_pages import encode_data_uri
 from plantkeras.utils.files import write_atomically
@@ -91,3 +93,17 @@ def format_narrow_label(name: str, line_length: int = 15) -> str:
     text = format_axis_label(name, 2 * line_length)
     lines = textwrap.wrap(text, line_length)
     return "\n".join(lines if len(lines) <= 2 else map("".join, batched(text, line_length, strict=False)))
+
+
+def add_percent_axes(figure: Figure, xlabel: str, ylabel: str) -> Axes:
+    figure.set_size_inches(NARROW_WIDTH, 3.1)
+    axes = figure.add_subplot(xlabel=xlabel, ylabel=ylabel, xlim=(0, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return axes
+
+
+def set_accuracy_limits(axes: Axes) -> None:
+    """Set the y limits of `axes` from just below the lowest value to just above 100%."""
+    bottom = max(0, min(0.95, axes.dataLim.y0 - 0.02))
+    axes.set_ylim(bottom, 1 + (1 - bottom) / 50)

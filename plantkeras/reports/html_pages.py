@@ -24,7 +24,7 @@ THUMBNAIL_SIDE = 224
 
 
 def render_template(template_name: str, **context: Any) -> str:
-    """Render `templates/template_name` with `context`, as text that can always be encoded as UTF-8.
+    """Render `template_name` with `context`, as text that can always be encoded as UTF-8.
 
     The paths in any text are shortened by `context["paths"]`, a `PathShortener`.
     """
@@ -83,7 +83,9 @@ def _shorten_paths(context: jinja2.runtime.Context, value: object) -> object:
 @cache
 def _get_environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("plantkeras.reports"),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader("plantkeras", each) for each in ("reports/templates", "heads")]
+        ),
         autoescape=True,
         finalize=_shorten_paths,
         undefined=jinja2.StrictUndefined,
@@ -97,5 +99,5 @@ def _get_environment() -> jinja2.Environment:
         format_interval=text.format_interval,
         format_score=text.format_score,
     )
-    environment.globals.update(text=text, confidence_level=f"{CONFIDENCE_LEVEL:.0%}")
+    environment.globals.update(confidence_level=f"{CONFIDENCE_LEVEL:.0%}")
     return environment

@@ -7,15 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import date
 from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plantkeras.datasets.manifest import SPLITS, read_samples
 from plantkeras.reports.findings import Findings, describe_independence
 from plantkeras.reports.html_pages import render_template
 from plantkeras.reports.paths import PathShortener
-from plantkeras.reports.small_sources import list_small_source_limits
 from plantkeras.runs import Run
 from plantkeras.splitting.mask_split import read_masked_samples
+
+if TYPE_CHECKING:
+    from plantkeras.heads import HeadList
 
 
 class PretrainedWeights(NamedTuple):
@@ -47,13 +49,18 @@ def list_pretrained_weights(model: str, variant: str = "small") -> list[Pretrain
 
 
 def render_model_card(
-    run: Run, config: Mapping[str, Any], training_date: date | None = None, findings: Findings | None = None
+    run: Run,
+    config: Mapping[str, Any],
+    heads: HeadList,
+    training_date: date | None = None,
+    findings: Findings | None = None,
 ) -> str:
     """Return the model card of `run` as a self-contained HTML page.
 
     Args:
         run: A run whose split.csv and metrics.json are written.
         config: The contents of its config.json.
+        heads: Those of its model.
         training_date: The day on which training ended, if known.
         findings: What `train` found in the data, if known. Its `messages` may name files, and are not shown.
     """
@@ -64,15 +71,13 @@ def render_model_card(
     test_samples = [*(each for each in samples if each.split == "test"), *read_masked_samples(run.masks_file, "test")]
     training_samples = [sample for sample in samples if sample.split != "test"]
     metrics, recipe = run.metrics["test"], config["recipe"]
-    small_sources = run.metrics.get("small_sources", {})
     weights = list_pretrained_weights(recipe["model"], recipe["network"].get("variant", "small"))
     return render_template(
         "model_card.html",
         title=f"Model card: {run.path.resolve().name}",
         paths=PathShortener.from_samples(samples),
-        classes=config["classes"],
-        is_multilabel=config.get("task") == "multilabel",
-        grades=config.get("grades", []),
+        sections=[(head, {}) for head in heads],
+        scored_sections=[(head, {}) for head in heads.select_scored(metrics)],
         recipe=recipe,
         parent_name=PureWindowsPath(recipe["init_from"]).name,  # It splits at either platform's separator.
         version=config["versions"]["plantkeras"],
@@ -81,15 +86,14 @@ def render_model_card(
         split_counts=split_counts,
         training_counts=Counter(name for each in samples if each.split == "train" for name in each.class_names),
         metrics=metrics,
-        small_sources=small_sources,
-        small_source_limits=list_small_source_limits(small_sources),
+        small_sources=run.metrics.get("small_sources", {}),
         findings=findings or Findings(describe_independence(test_samples, training_samples)),
         all_weights=weights if recipe["pretrained"] else [],
     )
 
 
-def read_model_card(run: Run) -> str:
+def read_model_card(run: Run, heads: HeadList) -> str:
     """Return the stored model card of `run`. For a run without one, return a card without the date and the audit."""
     if run.model_card_file.is_file():
         return run.model_card_file.read_text(encoding="utf-8")
-    return render_model_card(run, run.config)
+    return render_model_card(run, run.config, heads)

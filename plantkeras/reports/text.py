@@ -3,12 +3,10 @@
 from unicodedata import combining, east_asian_width
 
 from plantkeras.datasets.manifest import Manifest
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
-from plantkeras.evaluation.metrics import MIN_GROUPS, Metrics
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Metrics
 from plantkeras.utils.console import log_info
 from plantkeras.utils.text import format_count
 
-_MAX_CLASSES = 8
 _MAX_SKIPPED = 10
 
 
@@ -44,50 +42,6 @@ def format_table(rows: list[list[str]], text_columns: int) -> str:
     return "".join("  ".join(row) + "\n" for row in zip(*columns, strict=True))
 
 
-def format_small_class_warning(metrics: Metrics) -> str:
-    """Return a sentence that names the classes in `metrics` with fewer than `MIN_GROUPS` groups, or ""."""
-    names = [name for name, each in metrics.get("classes", {}).items() if each["too_few"]]
-    more = f" and {len(names) - _MAX_CLASSES} more" if len(names) > _MAX_CLASSES else ""
-    listed = ", ".join(names[:_MAX_CLASSES]) + more
-    return f"Too few test images to judge (under {MIN_GROUPS} independent ones): {listed}." if names else ""
-
-
-def format_metrics(metrics: Metrics) -> str:
-    """Format the main `metrics` of a split as a few lines."""
-    statuses = ", ".join(f"{format_percent(fraction)} {name}" for name, fraction in metrics["statuses"].items())
-    if "accuracy" not in metrics:
-        lines = [*_format_segmentation(metrics), f"Predictions: {statuses}."]
-        return "\n".join(lines)
-    if metrics["ok_accuracy"] is not None:
-        outcome = "have the correct label" if has_separate_grades(metrics) else "are correct"
-        statuses += f". Of the ok predictions, {format_percent(metrics['ok_accuracy'])} {outcome}"
-    lines = [
-        f"{'Accuracy' if 'confusion' in metrics else 'Exact match'} {format_accuracy(metrics)}",
-        f"Macro F1 {_format_estimate(metrics, 'macro_f1')}.",
-        *_format_labels(metrics),
-        *format_severity(metrics),
-        *_format_segmentation(metrics),
-        f"Predictions: {statuses}.",
-        describe_ok_grades(metrics) if has_separate_grades(metrics) else "",
-        explain_abstentions(metrics["statuses"]),
-        *(f"From {name}: accuracy {format_accuracy(each)}" for name, each in metrics.get("sources", {}).items()),
-        format_small_class_warning(metrics),
-    ]
-    return "\n".join(filter(None, lines))
-
-
-def format_cross_validation(metrics: Metrics) -> str:
-    """Format the pooled `metrics` of a cross-validation, and the range of its folds."""
-    accuracies = [fold["accuracy"] for fold in metrics["folds"]]
-    lines = [
-        f"Cross-validation in {len(accuracies):,} folds: accuracy {format_accuracy(metrics)}",
-        f"Macro F1 {_format_estimate(metrics, 'macro_f1')}. "
-        f"The folds' accuracies range from {format_interval([min(accuracies), max(accuracies)])}.",
-        *format_severity(metrics),
-    ]
-    return "\n  ".join(lines)
-
-
 def log_manifest_warnings(manifest: Manifest) -> None:
     """Log the notes of `manifest` and its skipped samples."""
     for message in filter(None, [*manifest.messages, "\n".join(format_skipped_samples(manifest))]):
@@ -102,66 +56,9 @@ def format_skipped_samples(manifest: Manifest) -> list[str]:
     return [f"Skipped {format_count(len(skipped), 'image')}:", *lines, *more] if skipped else []
 
 
-def has_separate_grades(metrics: Metrics) -> bool:
-    """Return whether `metrics` are of labels and of grades. With grades alone, the classes are the grades."""
-    return "severity" in metrics and metrics["severity"]["grades"] != list(metrics["classes"])
-
-
-def describe_ok_grades(metrics: Metrics) -> str:
-    """Return that the status ignores the grade, and the grade's error rate among `ok` predictions if it is known."""
-    text, severity = "The status concerns the labels, not the severity grade.", metrics.get("severity", {})
-    if not (count := severity.get("ok_count")):  # An earlier release did not store it.
-        return text
-    error_rate, (low, high) = 1 - severity["ok_accuracy"], severity["ok_accuracy_interval"]
-    return (
-        f"{text} The grade was incorrect in {round(error_rate * count):,} of {format_count(count, 'ok prediction')} "
-        f"on graded test images: {format_percent(error_rate)} ({format_interval([1 - high, 1 - low])})."
-    )
-
-
-def explain_abstentions(statuses: dict[str, float]) -> str:
-    """Return why most predictions are not `ok`, and the recipe key that decides it; or "" if most are."""
-    if statuses["ok"] >= 0.5:
-        return ""
-    if statuses["unfamiliar"] > statuses["uncertain"]:
-        return "Most images are unlike the training images (familiar_share). Add images like these to the training set."
-    return "Few predictions are confident enough for max_error. Train on more images, or with a higher max_error."
-
-
-def _format_estimate(metrics: Metrics, name: str) -> str:
+def format_estimate(metrics: Metrics, name: str) -> str:
+    """Format the rate `name` of `metrics` with its interval."""
     return f"{format_percent(metrics[name])} ({format_interval(metrics[f'{name}_interval'])})"
-
-
-def _format_labels(metrics: Metrics) -> list[str]:
-    """Return a line for each of the first labels of a multi-label model."""
-    return [
-        f"  {name}: " + ", ".join(f"{key} {format_percent(each[key])}" for key in ("sensitivity", "specificity"))
-        for name, each in list(metrics["classes"].items())[:_MAX_CLASSES]
-        if "sensitivity" in each
-    ]
-
-
-def format_severity(metrics: Metrics) -> list[str]:
-    """Return a line for the grades in `metrics`, if it has any."""
-    if not (severity := metrics.get("severity")):
-        return []
-    kappa, error = (
-        f"quadratic kappa {severity['kappa']:.2f}",
-        f"mean error {severity['mean_absolute_error']:.2f} grades",
-    )
-    return [f"Severity: accuracy {_format_estimate(severity, 'accuracy')}, {kappa}, {error}."]
-
-
-def _format_segmentation(metrics: Metrics) -> list[str]:
-    if not (scores := metrics.get("segmentation")):
-        return []
-    lesion, leaf, concordance = (format_score(scores[key]) for key in ("lesion_iou", "leaf_iou", "concordance"))
-    lines = [
-        f"Masks: lesion IoU {lesion} and leaf IoU {leaf}, on {format_count(scores['count'], 'image')}.",
-        f"Percent diseased: concordance {concordance}, mean error {scores['mean_absolute_error']:.2f} points.",
-    ]
-    warning = f"Too few test masks to judge (under {MIN_GROUPS} independent ones). Score more with `evaluate --masks`."
-    return [*lines, warning] if scores["too_few"] else lines
 
 
 def format_accuracy(metrics: Metrics) -> str:

@@ -1,24 +1,22 @@
 """`train --folds`: grouped cross-validation in which every image is tested exactly once."""
 
 import gc
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.errors import InputError
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.out_of_fold import OutOfFoldPredictions
+from plantkeras.heads.base import Annotations
+from plantkeras.heads.labeled_predictions import LabeledPredictions
+from plantkeras.heads.logit_head import MISSING
 from plantkeras.inference.predictor import Predictor
-from plantkeras.inference.scoring import predict_samples
+from plantkeras.inference.scoring import Scorer
 from plantkeras.predictions import Prediction
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
+from plantkeras.splitting.folds import split_grouped_folds
 from plantkeras.splitting.stratified import split_training_fold
-from plantkeras.tasks import create_dataset_task
 from plantkeras.training.dataset import Dataset
 from plantkeras.training.distributed.cluster import read_cluster
 from plantkeras.training.fitting import create_context, train_model
@@ -37,25 +35,16 @@ def assign_folds(dataset: Dataset, fold_count: int, recipe: Recipe) -> dict[Samp
     Raises:
         InputError: If `fold_count` is not from 2 to the number of groups, or a fold leaves too little to train on.
     """
-    if not dataset.manifest.classes:
+    if not (heads := dataset.heads).logit_count:
         raise InputError("--folds cross-validates labels, and no image has one. Remove it.")
-    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
-
     samples = [sample for sample in dataset.manifest.included_samples if sample.group not in dataset.inherited_groups]
-    groups, task = [sample.group for sample in samples], create_dataset_task(dataset.manifest)
+    groups = [sample.group for sample in samples]
     if not isinstance(fold_count, int) or not 2 <= fold_count <= len(set(groups)):
         raise InputError(f"--folds must be from 2 to the number of groups, {len(set(groups)):,}, not {fold_count!r}.")
     if read_cluster().worker_count > 1:
         raise InputError("--folds runs on one machine. Unset TF_CONFIG.")
-    strata, folds = task.encode_strata(task.encode_targets(samples)), []
-    if fold_count <= np.bincount(strata).max():
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of classes smaller than fold_count.
-            splits = StratifiedGroupKFold(fold_count, shuffle=True, random_state=recipe.seed).split(
-                strata, strata, groups
-            )
-            folds = [rows for _, rows in splits if len(rows)]
-    if len(folds) < fold_count:
-        folds = [rows for _, rows in GroupKFold(fold_count).split(strata, strata, groups)]
+    strata = heads.encode_strata(heads.encode_targets(samples))
+    folds = [fold.held_out for fold in split_grouped_folds(strata, groups, fold_count, recipe.seed)]
     for number, rows in enumerate(folds, 1):
         try:
             _check_training_samples(dataset, {samples[row] for row in rows}, recipe)
@@ -66,19 +55,22 @@ def assign_folds(dataset: Dataset, fold_count: int, recipe: Recipe) -> dict[Samp
 
 def _check_training_samples(dataset: Dataset, test_samples: set[Sample], recipe: Recipe) -> None:
     """Raise `InputError` unless `recipe` can be trained without `test_samples`."""
-    training = Manifest([sample for sample in dataset.manifest.included_samples if sample not in test_samples])
-    if len({sample.group for sample in training.samples}) < 2 or len({each.label for each in training.samples}) < 2:
-        raise InputError("the other folds need two groups and two labels. Use more folds, or add groups.")
-    if dataset.manifest.grades and len(training.grades) < 2:
-        raise InputError("the other folds have fewer than two grades. Grade the images of more groups.")
+    training = [sample for sample in dataset.manifest.included_samples if sample not in test_samples]
+    if len({sample.group for sample in training}) < 2:
+        raise InputError("the other folds need two groups. Use more folds, or add groups.")
+    for head, _ in dataset.heads.logit_heads:
+        if len({tuple(row) for row in head.encode_targets(training) if row[0] != MISSING}) < 2:
+            raise InputError(
+                f"the other folds have fewer than two {head.noun}. Use more folds, or annotate more groups."
+            )
     if not recipe.frozen:
         split_fold(dataset, test_samples, recipe)
 
 
 def cross_validate(
     run: Run, recipe: Recipe, dataset: Dataset, model: TrainedModel, fold_indices: Mapping[Sample, int]
-) -> OutOfFoldPredictions:
-    """Train and test `recipe` once for each fold. `model` is the run's own, whose backbone may be frozen."""
+) -> list[LabeledPredictions]:
+    """Return each fold's predictions by `recipe`. `model` is the run's own, whose backbone may be frozen."""
     from plantkeras.training.probe.outer_folds import predict_probe_folds
 
     fold_count, folds = max(fold_indices.values()) + 1, list[LabeledPredictions]()
@@ -91,7 +83,7 @@ def cross_validate(
         folds.extend(predictions)
     except InputError as error:
         raise InputError(f"fold {len(folds) + 1} of {fold_count} leaves too little to train on: {error}") from None
-    return OutOfFoldPredictions(folds)
+    return folds
 
 
 def _predict_trained_folds(
@@ -108,11 +100,15 @@ def _predict_trained_folds(
             log_info(f"Fold {index + 1} of {fold_count}")
             fold_run.path.mkdir(parents=True, exist_ok=True)
             manifest = split_fold(dataset, set(samples), recipe)
-            write_converted_models(fold_run, train_model(fold_run, recipe, replace(dataset, manifest=manifest)))
-            scored, unreadable = predict_samples(Predictor(fold_run.scored_file), samples)
-            if unreadable:
-                raise OSError(f"{unreadable[0].path} cannot be scored: {unreadable[0].excluded}")
+            model = train_model(fold_run, recipe, replace(dataset, manifest=manifest, masked=Manifest([])))
+            write_converted_models(fold_run, model)
+            scorer = Scorer(Predictor(fold_run.scored_file), Annotations(Manifest(samples), Manifest([])))
+            if (scored := scorer.predictions) is None or scorer.unreadable:
+                raise OSError(
+                    f"fold {index + 1} cannot be scored: {Manifest([*scorer.unreadable.values()]).skipped[0]}"
+                )
             write_json(stored_file, {"predictions": list(map(vars, scored.predictions))})
+            del model
             remove_path(fold_run.path)
             gc.collect()
         predictions = [Prediction(**fields) for fields in read_json(stored_file)["predictions"]]

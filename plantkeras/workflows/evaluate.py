@@ -2,31 +2,74 @@
 
 import filecmp
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError
+from plantkeras.evaluation.intervals import Metrics
+from plantkeras.heads import HeadList
+from plantkeras.heads.base import Annotations
+from plantkeras.heads.labeled_predictions import LabeledPredictions
+from plantkeras.heads.text import format_metrics
 from plantkeras.inference.predictor import Predictor
-from plantkeras.inference.split_scores import score_split
+from plantkeras.inference.scoring import Scorer
 from plantkeras.reports.audit_text import describe_small_images
-from plantkeras.reports.evaluation_report import Evaluation
-from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, describe_independence
+from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, Findings, describe_independence
+from plantkeras.reports.html_pages import wrap_in_iframe
+from plantkeras.reports.run_report import Report
 from plantkeras.reports.text import log_manifest_warnings
 from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions, Sources, load_dataset
 from plantkeras.sources.label_masks import require_valid_masks
-from plantkeras.sources.tables.row_labels import is_healthy_label
 from plantkeras.splitting import training_data
 from plantkeras.splitting.mask_split import read_masked_samples
-from plantkeras.tasks.severity import SeverityTask
 from plantkeras.utils.console import log_info, suppress_native_logs
-from plantkeras.utils.files import PathLike, check_output_path
+from plantkeras.utils.files import PathLike, check_output_path, write_json
 from plantkeras.utils.text import quote_names
 
 UNKNOWN_LABEL = "the model does not know its label"
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The result of `evaluate`, which prints its main metrics and shows its report in a notebook.
+
+    Attributes:
+        heads: Those of the model.
+        predictions: The prediction for each scored sample with a label. None if only masks were scored.
+        report: The results of each head, and the findings on the data.
+    """
+
+    heads: HeadList
+    predictions: LabeledPredictions | None
+    report: Report
+
+    @property
+    def metrics(self) -> Metrics:
+        """The keys of `test` in a run's metrics.json, with `left_out`, `unchecked` and `skipped`."""
+        return dict(self.report.metrics["test"])
+
+    def __repr__(self) -> str:
+        left_out = ", ".join(f"{count:,} {reason}" for reason, count in self.metrics["left_out"].items() if count)
+        lines = [format_metrics(self.heads, self.metrics), left_out and f"Left out: {left_out.replace('_', ' ')}."]
+        return "\n".join(filter(None, [*lines, *self.metrics["unchecked"]]))
+
+    def save(self, directory: Path) -> Path:
+        """Write the metrics, predictions and report to `directory` as in a run, and return the report's path."""
+        directory.mkdir(parents=True, exist_ok=True)
+        write_json((files := Run(directory)).metrics_file, self.report.metrics)
+        for head, _, details in self.report.results:
+            head.write_results(details, files, None)
+        self.report.write(files)
+        return files.report_file
+
+    def _repr_html_(self) -> str:
+        with TemporaryDirectory() as directory:
+            return wrap_in_iframe(self.save(Path(directory)))
 
 
 def evaluate(
@@ -61,8 +104,8 @@ def evaluate(
             masked = read_masked_samples(run.masks_file, "test")
         else:
             raise InputError(f"{model} has no test images of its own. Give a SOURCE to score it on.")
-        predictions, segmentation, scores, unreadable = score_split(predictor, manifest.included_samples, masked)
-        manifest = replace(manifest, samples=[*manifest.samples, *unreadable])
+        scorer = Scorer.score_heads(predictor, Annotations(manifest, Manifest(masked)))
+        manifest = replace(manifest, samples=[*manifest.samples, *scorer.unreadable.values()])
         log_manifest_warnings(manifest)
         reasons = Counter(sample.excluded for sample in manifest.samples)
         left_out = {"learned_from": reasons[training_data.USED_IN_TRAINING], "unknown_label": reasons[UNKNOWN_LABEL]}
@@ -73,22 +116,15 @@ def evaluate(
             independence = describe_independence(
                 [*manifest.included_samples, *masked], training_samples, prior_messages
             )
-        metrics = scores | {
+        metrics = scorer.metrics | {
             "left_out": left_out,
-            "unchecked": list(independence.unchecked),
+            "unchecked": [*independence.unchecked],
             "skipped": manifest.skipped,
         }
-        recipe = run.config["recipe"] if run else None
-        evaluation = Evaluation(
-            Path(model).resolve().name,
-            predictions,
-            metrics,
-            [*manifest.messages, *independence.unchecked],
-            independence,
-            recipe,
-            predictor.thresholds,
-            segmentation,
-        )
+        findings = Findings(independence, messages=[*manifest.messages, *independence.unchecked])
+        title, recipe = Path(model).resolve().name, run.config["recipe"] if run else None
+        report = Report(title, scorer.results, {"test": metrics}, findings, manifest.skipped, recipe)
+        evaluation = Evaluation(predictor.heads, scorer.predictions, report)
         if output_directory:
             log_info(f"Wrote {evaluation.save(output_directory)}")
     return evaluation
@@ -116,21 +152,13 @@ def _load_test_samples(
     Returns:
         The manifest, and the messages of its comparison with the training data.
     """
-    task, classes = predictor.task, predictor.classes
-    if not classes and options.masks is None:
-        raise InputError("the model was trained on masks alone. Give the masks of SOURCE with --masks DIRECTORY.")
-    options = replace(options, task=options.task or ("multilabel" if predictor.is_multilabel else "multiclass"))
-    if options.severity_column and isinstance(task, SeverityTask):
-        options = replace(options, label_column="none")
-    options = replace(options, keep_class_ids=options.keep_class_ids or any(map(str.isdecimal, classes)))
-    options = replace(options, keep_healthy=options.keep_healthy or any(map(is_healthy_label, classes)))
+    for head in predictor.heads:
+        options = head.adapt_options(options)
     dataset, fingerprints = load_dataset(source, options)
-
-    samples = task.match_labels(dataset.samples)
-    samples = [sample for sample in samples if sample.split == "test"] or samples
-    samples = [sample for sample in samples if classes or sample.label_mask_path or sample.excluded]
+    samples = [sample for sample in dataset.samples if sample.split == "test"] or dataset.samples
+    for head in predictor.heads:
+        samples = head.match_samples(samples)
     manifest = replace(dataset, samples=list(map(_assign_to_test, samples)))
-    manifest.messages.extend(_describe_unscored_grades(manifest, predictor.grades))
     messages = list[str]()
     if run:
         trained_on = training_data.read_training_data([run], fingerprints)
@@ -138,14 +166,13 @@ def _load_test_samples(
         manifest = training_data.exclude_leaked_samples(manifest, prior_splits)
         hashes = {sample.sha256 for sample in manifest.included_samples}
         messages += describe_small_images(sum(not fingerprints[sha256].thumbnail for sha256 in hashes))
-    if options.masks is not None and not manifest.masked_samples:
-        manifest.messages.append("No mask is scored: each is outside the test split, or was trained on.")
     if manifest.included_samples:
+        manifest.messages.extend(filter(None, (head.describe_unscored(manifest, options) for head in predictor.heads)))
         return manifest, messages
-    if classes and dataset.classes and not any(map(task.find_class, dataset.classes)):
+    if any(each.excluded == UNKNOWN_LABEL for each in manifest.samples) and not any(each.label for each in samples):
         raise InputError(
             f"the model knows none of the labels {quote_names(dataset.classes)}. "
-            f"Use --rename OLD=NEW to match them to {quote_names(classes)}."
+            f"Use --rename OLD=NEW to match them to {quote_names(predictor.classes)}."
         )
     log_manifest_warnings(replace(manifest, messages=manifest.messages + messages))
     raise InputError("none of the images can be scored. Give another SOURCE.")
@@ -157,13 +184,3 @@ def _assign_to_test(sample: Sample) -> Sample:
         return replace(sample, split="test")
     excluded = sample.excluded or ("" if sample.label_mask_path else UNKNOWN_LABEL)
     return replace(sample, split="test", labels=None, severity="", excluded=excluded)
-
-
-def _describe_unscored_grades(manifest: Manifest, model_grades: list[str]) -> list[str]:
-    """Return a message if the model has grades, and `manifest` has none or has others."""
-    grades = {sample.severity for sample in manifest.included_samples} - {""}
-    if model_grades and not grades:
-        return ["The severity is not scored, because the source has no grades. Give --severity-column to score it."]
-    if model_grades and (unknown := sorted(grades - set(model_grades))):
-        return [f"The grades {quote_names(unknown)} are not scored: the model's are {quote_names(model_grades)}."]
-    return []

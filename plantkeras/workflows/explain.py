@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from plantkeras.inference.predictor import Predictor
 from plantkeras.predictions import Prediction
 from plantkeras.reports.explanations import (
     LEGENDS,
-    LESIONS_SUBJECT,
     Explanation,
     Explanations,
     render_gradients,
@@ -24,7 +24,6 @@ from plantkeras.reports.explanations import (
 )
 from plantkeras.reports.html_pages import downscale_image, encode_thumbnail_uri
 from plantkeras.runs import Run
-from plantkeras.segmentation.mask_files import draw_outlines
 from plantkeras.utils.console import log_info, suppress_native_logs, track_progress
 from plantkeras.utils.files import PathLike, check_output_path, write_atomically
 from plantkeras.utils.parallel import map_in_threads
@@ -75,7 +74,7 @@ def _explain_predictions(
     run: Run, predictor: Predictor, predictions: list[Prediction], method: str, directory: Path | None
 ) -> Iterator[Explanation]:
     """Yield an explanation for each of `predictions`. Only thumbnails are kept, which bounds the memory used."""
-    explainer = _create_explainer(run, method) if predictor.classes else None
+    get_explainer = cache(partial(_create_explainer, run, method))  # TensorFlow is loaded for the first map.
     render_saliency = render_heat_map if method == "gradcam" else render_gradients
     for prediction in track_progress(predictions, "Explaining"):
         if prediction.path is None or prediction.status == "error":
@@ -85,12 +84,10 @@ def _explain_predictions(
         image = downscale_image(decode_image(content, min_side=OUTPUT_SIDE), OUTPUT_SIDE)
         inputs, rotation_count = predictor.preprocessor(content).inputs, -predictor.preprocessor.should_rotate(content)
         maps = []
-        if explainer:
-            for subject, logit_weights in predictor.task.list_explained_scores(prediction).items():
-                saliency = np.rot90(explainer(inputs, logit_weights), rotation_count)
-                maps.append((subject, method, render_saliency(image, saliency)))
-        if predictor.has_decoder:
-            maps.append((LESIONS_SUBJECT, "outlines", draw_outlines(image, predictor.segment_image(content)[1])))
+        for subject, logit_weights in predictor.heads.list_explained_scores(prediction).items():
+            saliency = np.rot90(get_explainer()(inputs, logit_weights), rotation_count)
+            maps.append((subject, method, render_saliency(image, saliency)))
+        maps += [overlay for head in predictor.heads for overlay in head.draw_overlays(predictor, content, image)]
         if not maps:
             yield Explanation(prediction, previews=(encode_thumbnail_uri(image, PREVIEW_SIDE),))
         for subject, kind, rendered in maps:

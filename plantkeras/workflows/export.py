@@ -9,7 +9,7 @@ from plantkeras.apps.diagnosis.offline_app import OfflineApp
 from plantkeras.datasets.prepared_records import read_run_manifest
 from plantkeras.errors import InputError, make_unknown_name_error
 from plantkeras.exporters.formats import FORMATS
-from plantkeras.exporters.parity import REQUIREMENT, ParityResult, benchmark_runtime
+from plantkeras.exporters.parity import ParityResult, benchmark_runtime, describe_precision_remedy
 from plantkeras.exporters.parity_images import load_model_inputs, select_parity_samples
 from plantkeras.exporters.runtimes import ModelInputs
 from plantkeras.images.preprocessing import SEGMENTED_INPUT, Preprocessor
@@ -90,14 +90,15 @@ def export(run: PathLike, *, format: str, int8: bool = False, advice: PathLike |
     with suppress_native_logs(), write_atomically(path) as partial:
         model_path = app.create_directory(partial) if app else partial
         write_model(run, model_path, int8)
-        actual, images_per_second = benchmark_runtime(load_runtime(model_path, predictor.task), images)
+        actual, images_per_second = benchmark_runtime(load_runtime(model_path, predictor.heads), images)
         expected, _ = benchmark_runtime(predictor.predict_inputs, images)
-        agreement, image_count = ParityResult.from_predictions(expected, actual), format_count(len(images), "image")
+        agreement = ParityResult.from_predictions(predictor.heads, expected, actual)
+        image_count = format_count(len(images), "image")
         if not agreement.passed:
-            remedy = "Export it without --int8" if int8 else "Train it again with --set litert=float32"
+            remedy = "Export it without --int8" if int8 else describe_precision_remedy(run.recipe.litert)
             raise InputError(
                 f"nothing was written: the {format} export agrees with the run on {agreement}, over {image_count}, "
-                f"which is significantly below {REQUIREMENT}. {remedy}."
+                f"which is significantly below {agreement.requirement}. {remedy}."
             )
         if app:
             app.write(partial)
@@ -105,7 +106,7 @@ def export(run: PathLike, *, format: str, int8: bool = False, advice: PathLike |
     if agreement.is_inconclusive:
         log_info(
             f"Warning: the export agrees with the run on {agreement}, and {image_count} cannot establish "
-            f"{REQUIREMENT}. Check it on more images{', or export without --int8' if int8 else ''}."
+            f"{agreement.requirement}. Check it on more images{', or export without --int8' if int8 else ''}."
         )
     size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
     return Export(path, size, images_per_second, agreement, SEGMENTED_INPUT in images[0])

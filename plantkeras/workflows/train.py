@@ -2,29 +2,29 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from plantkeras.errors import InputError
+from plantkeras.heads import restore_run_heads
+from plantkeras.heads.text import format_run_metrics
 from plantkeras.images.inputs import ImageInput
 from plantkeras.inference.predictor import Predictor
 from plantkeras.inference.result_lists import PredictionList
-from plantkeras.inference.scoring import TimedPredictor
-from plantkeras.inference.split_scores import score_split
+from plantkeras.inference.scoring import Scorer, TimedPredictor
 from plantkeras.recipes import DEFAULT_RECIPE, Recipe
 from plantkeras.recipes.loading import load_continued_recipe
-from plantkeras.reports.small_sources import format_small_sources
-from plantkeras.reports.text import format_cross_validation, format_metrics
 from plantkeras.runs import Run
 from plantkeras.sources import Sources
 from plantkeras.sources.options import extract_source_options
 from plantkeras.training.aspect_ratio import resolve_aspect_ratio
 from plantkeras.training.dataset import Dataset, read_dataset
 from plantkeras.training.distributed.run_ownership import acquire_run, is_run_complete
-from plantkeras.training.fitting import train_model, train_unlabeled_model
+from plantkeras.training.fitting import train_model
 from plantkeras.training.outer_folds import assign_folds, cross_validate
 from plantkeras.utils.console import log_info, suppress_native_logs
-from plantkeras.utils.files import PathLike
+from plantkeras.utils.files import PathLike, write_json
 
 
 def train(
@@ -85,25 +85,31 @@ def complete_run(
             raise InputError(f"{run.path} finished without --folds {fold_count}. Train again in a new --out.")
         return
     fold_indices = None if fold_count is None else assign_folds(dataset, fold_count, recipe)
-    model = (train_model if dataset.manifest.classes else train_unlabeled_model)(run, recipe, dataset)
+    model = train_model(run, recipe, dataset)
     if not write_results:
         return
+
     from plantkeras.exporters.run_parity import remove_disagreeing_files
-    from plantkeras.heads.masks.fitting import train_segmentation
+    from plantkeras.training import run_files
     from plantkeras.training.distributed.error_translation import translate_tensorflow_errors
-    from plantkeras.training.run_files import measure_costs, write_models, write_results_and_config
 
     with translate_tensorflow_errors(recipe):
-        if masked := dataset.masked.get_split("train"):
-            model = train_segmentation(recipe, masked, model)
-        with write_models(run, model):
+        fitted = (head.fit_layers(recipe, dataset.annotations.get_split("train"), model) for head in dataset.heads)
+        model = replace(model, fitted_layers=list(filter(None, fitted)))
+        with run_files.write_models(run, model):
             training_seconds = time.monotonic() - start_time + model.earlier_seconds
             predictor = TimedPredictor(run.scored_file)
-            test = score_split(predictor, dataset.manifest.get_split("test"), dataset.masked.get_split("test"))
-        costs = measure_costs(run, model, training_seconds, predictor)
+            test = Scorer.score_heads(predictor, dataset.annotations.get_split("test"))
+        costs = {
+            "parameters": model.count_parameters(),
+            "litert_bytes": run.litert_file.stat().st_size,
+            "training_seconds": training_seconds,
+            "photos_per_second": predictor.compute_throughput(),
+        }
         remove_disagreeing_files(run, dataset.manifest, predictor, recipe.litert)
-        out_of_fold = cross_validate(run, recipe, dataset, model, fold_indices) if fold_indices else None
-    write_results_and_config(run, recipe, dataset, model, test, costs, out_of_fold)
+        folds = cross_validate(run, recipe, dataset, model, fold_indices) if fold_indices else []
+    write_json(run.costs_file, costs)
+    run_files.write_results(run, recipe, dataset, model, test, folds)
 
 
 def _warn_of_unused_keys(recipe: Recipe, keys: Iterable[str]) -> None:
@@ -122,10 +128,8 @@ class TrainedRun(Run):
         return Predictor(self).predict(photos)
 
     def __str__(self) -> str:
-        metrics = self.metrics
-        folds = [format_cross_validation(metrics["cross_validation"])] if "cross_validation" in metrics else []
-        lines = [format_metrics(metrics["test"]), *format_small_sources(metrics.get("small_sources", {})), *folds]
-        return "\n".join([*lines, f"The models and report.html are in {self.path}"])
+        metrics = format_run_metrics(restore_run_heads(self), self.metrics)
+        return f"{metrics}\nThe models and report.html are in {self.path}"
 
     def _repr_html_(self) -> str:
         from plantkeras.reports.html_pages import wrap_in_iframe

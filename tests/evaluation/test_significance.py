@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from plantkeras.evaluation.significance import adjust_holm, compare_all_pairs, compute_sign_flip_p_value
+from plantkeras.evaluation.significance import adjust_holm, compute_sign_flip_p_value
+from plantkeras.heads.labels.significance import compare_all_pairs
 from tests.synthetic_predictions import make_predictions
 
 

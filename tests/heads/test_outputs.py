@@ -8,15 +8,16 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 from plantkeras.datasets.manifest import Sample
+from plantkeras.heads.calibration.held_out import HeldOutOutputs, calibrate_verdict
+from plantkeras.heads.calibration.ood import fit_ood_detector
 from plantkeras.heads.labels.thresholds import select_label_thresholds
 from plantkeras.layers import Verdict
 from plantkeras.predictions import format_labels
 from plantkeras.recipes import load_recipe
-from plantkeras.tasks import create_task
-from plantkeras.tasks.base import HeldOutOutputs
+from tests.synthetic_predictions import make_heads
 
 CLASSES, GRADES = ["miner", "phoma", "rust"], ["none", "low", "medium", "high"]
-TASK = create_task(CLASSES, "multilabel", GRADES)
+HEADS = make_heads(CLASSES, "multilabel", GRADES)
 
 
 def simulate_outputs(seed, count=3000):
@@ -39,10 +40,10 @@ def simulate_outputs(seed, count=3000):
 def calibrated():
     held_out, *_ = simulate_outputs(0)
     embeddings = np.random.default_rng(0).normal(size=(3000, 4)).astype(np.float32)
-    verdict = TASK.fit_ood_detector(embeddings, TASK.encode_targets(held_out.samples))
-    TASK.calibrate(verdict, held_out, load_recipe("fast", {"max_error": 0.05}))
+    verdict = fit_ood_detector(HEADS, embeddings, HEADS.encode_targets(held_out.samples))
+    calibrate_verdict(verdict, held_out, load_recipe("fast", {"max_error": 0.05}))
     outputs, *probabilities = simulate_outputs(1)
-    return TASK.predict_held_out(verdict, outputs), *probabilities
+    return outputs.predict_samples(verdict), *probabilities
 
 
 def test_probabilities_recover_those_of_each_label_and_grade(calibrated):
@@ -66,8 +67,8 @@ def test_held_out_prediction_does_not_depend_on_its_own_annotations():
     def calibrate(labels, severity):
         first = Sample(path=Path(), label=format_labels(labels), labels=labels, severity=severity)
         samples = [first, *held_out.samples[1:]]
-        verdict = TASK.fit_ood_detector(embeddings, TASK.encode_targets(samples))
-        labeled, _ = TASK.calibrate(verdict, held_out._replace(samples=samples), load_recipe("fast"))
+        verdict = fit_ood_detector(HEADS, embeddings, HEADS.encode_targets(samples))
+        labeled, _ = calibrate_verdict(verdict, held_out._replace(samples=samples), load_recipe("fast"))
         return [(each.labels, each.probabilities, each.severity_probabilities) for each in labeled.predictions]
 
     healthy, diseased = calibrate((), "none"), calibrate(tuple(CLASSES), "high")
@@ -76,7 +77,7 @@ def test_held_out_prediction_does_not_depend_on_its_own_annotations():
 
 
 def test_confidence_is_bounded_by_the_least_certain_label():
-    verdict = Verdict(CLASSES, task="multilabel")
+    verdict = Verdict(**make_heads(CLASSES, "multilabel").metadata)
     inputs = [np.zeros((1, 4), np.float32), np.float32([[-9, -1, 9]])]
     verdict(inputs)
     verdict.confidence_bias.assign(5)
@@ -95,7 +96,7 @@ def test_label_is_list_as_text(calibrated):
 
 def test_metrics_equal_scikit_learn(calibrated):
     labeled = calibrated[0]
-    actual, pair = TASK.compute_metrics(labeled), (labeled.has_label, labeled.is_predicted)
+    actual, pair = HEADS.compute_metrics(labeled), (labeled.has_label, labeled.is_predicted)
     assert actual["accuracy"] == pytest.approx(metrics.accuracy_score(*pair))
     assert actual["macro_f1"] == pytest.approx(metrics.f1_score(*pair, average="macro"))
     for name, ((negatives, false_positives), (false_negatives, positives)) in zip(
@@ -125,7 +126,7 @@ def test_threshold_is_lower_for_label_that_is_hard_to_find():
 
 def test_missing_grade_adds_no_loss():
     samples = [Sample(path=Path(), label="none", labels=(), severity=grade) for grade in ("", "high")]
-    losses, is_correct = TASK.compute_loss(TASK.encode_targets(samples), np.full((2, 6), -9, np.float32))
+    losses, is_correct = HEADS.compute_loss(HEADS.encode_targets(samples), np.full((2, 6), -9, np.float32))
     assert losses.numpy() == pytest.approx([0, 27], abs=0.01)
     assert is_correct.numpy().tolist() == [1, 1]
 

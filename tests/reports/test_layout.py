@@ -14,15 +14,14 @@ from pypdf import PdfReader
 
 import plantkeras
 from benchmarks.phone_browser import create_page
-from plantkeras.evaluation.metrics import compute_metrics
-from plantkeras.heads.masks.comparison import SegmentationComparison
+from plantkeras.heads import restore_run_heads
+from plantkeras.heads.labels.metrics import compute_metrics
 from plantkeras.reports.findings import Findings
 from plantkeras.reports.model_card import render_model_card
-from plantkeras.reports.run_report import write_report
 from plantkeras.runs import Run
 from plantkeras.sources import get_sample_trial
 from plantkeras.workflows.compare import compare
-from tests.synthetic_predictions import make_mask_results, make_predictions
+from tests.synthetic_predictions import make_label_report, make_mask_report, make_predictions
 
 PAGE_NAMES = ["many-classes", "evaluation", "masks", "audit", "explanations", "comparison", "mask-comparison", "card"]
 LONG_NAME = "Tomato___Spider_mites_Two-spotted_spider_mite"
@@ -47,37 +46,35 @@ def write_many_class_report(directory, images):
     confidence, status = rng.uniform(0.3, 1, count), rng.choice(3, count, p=[0.7, 0.2, 0.1])
     test = make_predictions(classes, labels, predicted, confidence=confidence, status=status, **columns)
     metrics = compute_metrics(test)
-    write_report(
-        directory / "report.html",
-        directory / "charts",
-        title=LONG_NAME,
-        test=test,
-        metrics=metrics,
+    make_label_report(
+        test,
+        LONG_NAME,
         findings=Findings(shortcuts=["The border predicts its label 61% of the time."], messages=[LONG_NAME * 2]),
-        cross_validation=metrics | {"folds": list(metrics["sources"].values())},
-        small_sources={LONG_NAME: metrics | {"calibrated": True}},
+        other_metrics={
+            "cross_validation": metrics | {"folds": list(metrics["sources"].values())},
+            "small_sources": {LONG_NAME: metrics | {"calibrated": True}},
+        },
         held_out=test,
         history=[{"epoch": epoch, "loss": 1 / epoch, "accuracy": 1 - 1 / epoch} for epoch in range(1, 9)],
         recipe={"name": "custom", "image_size": 227, "learning_rate": 0.00125, "network": {"blocks": [1, 2, 3]}},
         skipped=[{"path": f"{LONG_NAME}.jpg", "reason": "it has 150,000,001 pixels"}],
         filters=rng.normal(size=(4, 3, 3, 3, 32)),
-    )
+    ).write(Run(directory))
     return directory / "report.html"
 
 
 @pytest.fixture(scope="module")
-def pages(trial_run, leaves, tmp_path_factory):
+def pages(trial_run, mask_run, leaves, tmp_path_factory):
     """The HTML file of each of `PAGE_NAMES`."""
     root, images = tmp_path_factory.mktemp("pages"), sorted(leaves.glob("*/*.jpg"))
     plantkeras.evaluate(trial_run, out=root / "evaluation")
     plantkeras.explain(trial_run, sorted(get_sample_trial().images.iterdir())[:4], out=root / "explanations")
     compare([trial_run, shutil.copytree(trial_run, root / LONG_NAME)], out=root / "comparison")
-    (root / "card.html").write_text(render_model_card(trial_run, trial_run.config), encoding="utf-8")
+    card = render_model_card(trial_run, trial_run.config, restore_run_heads(trial_run))
+    (root / "card.html").write_text(card, encoding="utf-8")
 
-    masks = make_mask_results(images[:12])
-    masks.write_report(Run(root / "masks"), "masks", Findings(), [])
-    mask_metrics = {"recipe": "accurate", **masks.extend_metrics(None)["segmentation"]}
-    SegmentationComparison({LONG_NAME: mask_metrics, "b": mask_metrics}, ["p = 0.250"]).save(root / "mask-comparison")
+    make_mask_report(images[:12], Findings()).write(Run(root / "masks"))
+    compare([mask_run, shutil.copytree(mask_run, root / f"{LONG_NAME}_masks")], out=root / "mask-comparison")
 
     source = shutil.copytree(leaves, root / "images")
     shutil.copytree(source / "rust", source / LONG_NAME, ignore=shutil.ignore_patterns("*[2-7].jpg"))
@@ -128,7 +125,7 @@ def test_page_fits_phone_with_legible_charts(chromium_page, pages, name):
     chromium_page.goto(pages[name].as_uri())
     assert chromium_page.evaluate(LIST_OVERFLOWING_ELEMENTS, 360) == []
     charts = chromium_page.evaluate(LIST_CHARTS)
-    assert bool(charts) == (name in ("many-classes", "evaluation", "masks", "comparison"))
+    assert bool(charts) == (name in ("many-classes", "evaluation", "masks", "comparison", "mask-comparison"))
     for uri, width in charts:
         svg = base64.b64decode(uri.partition(",")[2]).decode()
         scale = width / float(ElementTree.fromstring(svg).get("viewBox").split()[2])

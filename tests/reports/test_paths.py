@@ -13,7 +13,7 @@ from plantkeras.reports.paths import PathShortener, name_directories
 from plantkeras.runs import Run
 from plantkeras.sources import build_manifest
 from plantkeras.sources.tables.row_images import find_path_problem
-from tests.synthetic_predictions import make_mask_results
+from tests.synthetic_predictions import make_mask_report
 
 
 @pytest.mark.parametrize(
@@ -111,8 +111,8 @@ def test_no_page_contains_private_path(leaves, tiny, tmp_path, monkeypatch):
         plantkeras.measure(typed_images),
         plantkeras.compare([parent, run], out="comparison"),
     ]
-    mask_results = make_mask_results([*images.glob("rust/rust-*.jpg"), *private.glob("rust/*.jpg")])
-    mask_results.write_report(Run(Path("masks")), "masks", Findings(messages=[f"Read {typed_images[1]}."]), [])
+    mask_paths = [*images.glob("rust/rust-*.jpg"), *private.glob("rust/*.jpg")]
+    make_mask_report(mask_paths, Findings(messages=[f"Read {typed_images[1]}."])).write(Run(Path("masks")))
     pages = [path.read_text() for path in tmp_path.rglob("*.html")] + [result._repr_html_() for result in results]
     assert len(pages) == 18
     for page in pages:

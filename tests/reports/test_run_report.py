@@ -6,21 +6,19 @@ import cv2
 import numpy as np
 import pytest
 
-from plantkeras.evaluation.metrics import compute_metrics
 from plantkeras.images.codec import decode_image
 from plantkeras.reports.findings import UNKNOWN_TRAINING_DATA, Findings, Independence
 from plantkeras.reports.html_pages import encode_thumbnail_uri
-from plantkeras.reports.run_report import write_report
 from plantkeras.runs import Run
-from tests.synthetic_predictions import make_mask_results, make_predictions
+from tests.synthetic_predictions import make_label_report, make_mask_report, make_predictions
 
 
 @pytest.fixture
 def render_report(tmp_path):
     def render(test, title="A run", **arguments):
-        page, arguments = tmp_path / "report.html", {"findings": Findings(Independence(True, []))} | arguments
-        write_report(page, tmp_path / "charts", title=title, test=test, metrics=compute_metrics(test), **arguments)
-        return " ".join(page.read_text(encoding="utf-8").split())
+        arguments = {"findings": Findings(Independence(True, []))} | arguments
+        make_label_report(test, title, **arguments).write(run := Run(tmp_path))
+        return " ".join(run.report_file.read_text(encoding="utf-8").split())
 
     return render
 
@@ -99,7 +97,7 @@ def test_run_report_gives_only_test_share_of_ok_predictions(fast_run):
 @pytest.mark.parametrize("independence", [Independence(True, []), UNKNOWN_TRAINING_DATA])
 def test_masks_report_claims_independence_only_if_checked(leaves, tmp_path, independence):
     run = Run(tmp_path)
-    make_mask_results(sorted(leaves.glob("rust/*.jpg"))).write_report(run, "masks", Findings(independence), [])
+    make_mask_report(sorted(leaves.glob("rust/*.jpg")), Findings(independence)).write(run)
     page = " ".join(run.report_file.read_text(encoding="utf-8").split())
     assert ("was kept out of it" in page) == independence.is_checked
     assert ("Not checked: whether the model was trained on these images" in page) != independence.is_checked

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plantkeras.datasets.manifest import write_samples
-from plantkeras.evaluation.metrics import compute_metrics
+from plantkeras.heads.labels.metrics import compute_metrics
 from plantkeras.utils.csv_io import write_csv
 from plantkeras.utils.files import write_json
 from reproduce.results import get_run, write_results

@@ -5,7 +5,7 @@ import pytest
 
 from plantkeras.datasets.manifest import write_samples
 from plantkeras.errors import InputError
-from plantkeras.evaluation.metrics import compute_metrics
+from plantkeras.heads.labels.metrics import compute_metrics
 from plantkeras.runs import Run
 from plantkeras.utils.csv_io import read_csv
 from plantkeras.utils.files import write_json
@@ -40,7 +40,7 @@ def make_run(tmp_path):
 
 def test_compare_reports_significant_difference(make_run):
     text = str(compare([make_run("old", errors=12), make_run("new")]))
-    assert text.splitlines()[1].split()[:6] == ["old", "fast", "12", "of", "60", "80.0%"]
+    assert text.splitlines()[1].split()[:4] == ["old", "60", "12", "80.0%"]
     assert "2.5 MB" in text
     assert "new is better than old by more than chance (p < 0.001)" in text
     assert "images differ" not in text
@@ -55,7 +55,9 @@ def test_compare_treats_errors_in_two_groups_as_not_significant(make_run):
 def test_compare_warns_of_different_test_images(make_run, indices, shared_count):
     comparison = compare([make_run("a", errors=55), make_run("b", indices=indices)])
     assert f"test images differ ({shared_count} in common)" in str(comparison)
-    assert [pair.only_better for pair in comparison.differences] == ([5] if shared_count else [])
+    assert ["only the first is correct on 5 " in each for each in comparison.tables[0].tests] == [True] * bool(
+        shared_count
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def test_compare_skips_pair_with_different_classes_or_labels(make_run, classes, 
     )
     assert expected in str(comparison)
     assert "not tested for significance" in comparison._repr_html_()
-    assert [(pair.better, pair.worse) for pair in comparison.differences] == [("new", "old")]
+    assert [each.partition(" by ")[0] for each in comparison.tables[0].tests] == ["new is better than old"]
 
 
 def test_compare_writes_files_with_escaped_names(make_run, tmp_path):

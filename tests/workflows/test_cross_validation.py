@@ -65,7 +65,7 @@ def test_fold_predictions_ignore_its_own_labels(leaves, tmp_path, monkeypatch):
 
 def test_compare_uses_out_of_fold_predictions(folded_run, tmp_path):
     comparison = plantkeras.compare([folded_run, shutil.copytree(folded_run, tmp_path / "copy")])
-    assert comparison.differences[0].shared_count == folded_run.metrics["cross_validation"]["count"]
+    assert f"of {folded_run.metrics['cross_validation']['count']} shared test images" in comparison.tables[0].tests[0]
 
 
 @pytest.mark.parametrize("fold_count", [1, PLOT_COUNT + 1])

@@ -17,6 +17,7 @@ from plantkeras.exporters.runtimes import load_litert
 from plantkeras.models.loading import load_keras_model
 from plantkeras.predictions import STATUSES, Prediction
 from plantkeras.runs import Run
+from tests.synthetic_predictions import make_heads
 
 CONSTANT_PREDICTION = Prediction(label="healthy", status="ok")
 
@@ -28,7 +29,7 @@ def two_input_run(tmp_path_factory, leaves):
     settings = {"image_size": 67, "network.width": 1 / 16, "network.units": 64, "litert": "float32"}
     settings |= {"views": ["colour", "segmented"], "frozen": True}
     with mock.patch(
-        "plantkeras.heads.calibration.ood.select_ood_threshold", return_value=1e12
+        "plantkeras.heads.calibration.held_out.select_ood_threshold", return_value=1e12
     ):  # Every image is familiar.
         return plantkeras.train(directory / "images", "m-alexnet-v1", out=directory / "run", **settings)
 
@@ -39,10 +40,10 @@ def test_int8_export_of_fast_recipe_fits_size_limit(fast_run, leaves, tmp_path, 
     result = plantkeras.export(fast_run, format=format, int8=True, out=tmp_path / "new" / "model")
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert 3e6 < result.size == sum(file.stat().st_size for file in files) <= max_bytes
-    assert (result.agreement.labels, result.agreement.statuses) == (1, 1)
+    assert (result.agreement.rates["labels"], result.agreement.rates["statuses"]) == (1, 1)
     predictor = plantkeras.load(fast_run)
     inputs = predictor.preprocessor(next(leaves.glob("rust/*")).read_bytes()).inputs
-    expected, actual = predictor.predict_inputs(inputs), FORMATS[format].load(result.path, predictor.task)(inputs)
+    expected, actual = predictor.predict_inputs(inputs), FORMATS[format].load(result.path, predictor.heads)(inputs)
     assert actual.probabilities == pytest.approx(expected.probabilities, rel=0.05)
     assert actual.ood_score == pytest.approx(expected.ood_score, rel=0.05)
     assert "segmented" not in str(result)
@@ -57,14 +58,14 @@ def test_web_export_rejects_segmented_view(two_input_run, tmp_path):
 def test_two_input_export_matches_keras_model(two_input_run, leaves, tmp_path, format):
     """The reference is model.keras, since a `litert` export is a copy of the file that `agreement` refers to."""
     result = plantkeras.export(two_input_run, format=format, out=tmp_path / "model")
-    assert (result.agreement.labels, result.agreement.statuses) == (1, 1)
+    assert (result.agreement.rates["labels"], result.agreement.rates["statuses"]) == (1, 1)
     assert "segmented input" in str(result)
 
     predictor, model = plantkeras.load(two_input_run), load_keras_model(two_input_run)
     images = [predictor.preprocessor(path.read_bytes()).inputs for path in sorted(leaves.glob("*/*-0.jpg"))]
     batches = [np.float32([inputs[name] for inputs in images]) for name in ("photo", "segmented")]
     expected = np.asarray(model(batches)["probabilities"])
-    runtime = FORMATS[format].load(result.path, predictor.task)
+    runtime = FORMATS[format].load(result.path, predictor.heads)
     actual = [list(runtime(inputs).probabilities.values()) for inputs in images]
     np.testing.assert_allclose(actual, expected, atol=1e-3)
     assert abs(np.asarray(model(batches[::-1])["probabilities"]) - expected).max() > 0.01  # Swapped inputs would fail.
@@ -80,7 +81,7 @@ def test_every_model_file_abstains_on_black_segmented_input(two_input_run, leave
         "savedmodel": two_input_run.saved_model,
     }
     for format, path in paths.items():
-        runtime = FORMATS[format].load(path, predictor.task)
+        runtime = FORMATS[format].load(path, predictor.heads)
         assert (runtime(inputs).status != "unfamiliar", runtime(black).status) == (True, "unfamiliar")
     statuses = model([np.float32([each[name] for each in (inputs, black)]) for name in inputs])["status"].numpy()
     assert (statuses == STATUSES.index("unfamiliar")).tolist() == [False, True]
@@ -88,7 +89,7 @@ def test_every_model_file_abstains_on_black_segmented_input(two_input_run, leave
 
 @pytest.mark.parametrize(("format", "name"), [("litert", "model.tflite"), ("saved_model", "saved_model")])
 def test_train_ships_no_file_that_disagrees(format, name, leaves, tiny, tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr(run_parity, f"load_{format}", lambda path, task: lambda inputs: CONSTANT_PREDICTION)
+    monkeypatch.setattr(run_parity, f"load_{format}", lambda path, heads: lambda inputs: CONSTANT_PREDICTION)
     run = plantkeras.train(leaves, "apple", out=tmp_path / "run", **tiny)
     assert [each.name for each in (run.litert_file, run.saved_model) if not each.exists()] == [name]
     assert f"the run has no {name}. It agreed with model.onnx on" in capfd.readouterr().err
@@ -117,7 +118,7 @@ def test_export_result_html_escapes_path(two_input_run, tmp_path):
 
 
 def test_failed_parity_check_writes_nothing(two_input_run, tmp_path, monkeypatch):
-    broken = FORMATS["litert"]._replace(load=lambda path, task: lambda inputs: CONSTANT_PREDICTION)
+    broken = FORMATS["litert"]._replace(load=lambda path, heads: lambda inputs: CONSTANT_PREDICTION)
     monkeypatch.setitem(FORMATS, "litert", broken)
     with pytest.raises(InputError, match=r"nothing was written.*without --int8"):
         plantkeras.export(two_input_run, format="litert", int8=True, out=tmp_path / "model.tflite")
@@ -144,13 +145,13 @@ def test_agreement_is_decided_by_a_binomial_test(count, label_mismatches, status
     labels = ["rust"] * label_mismatches + ["healthy"] * (count - label_mismatches)
     statuses = ["uncertain"] * status_mismatches + ["ok"] * (count - status_mismatches)
     actual = [Prediction(label=label, status=status) for label, status in zip(labels, statuses, strict=True)]
-    agreement = ParityResult.from_predictions([CONSTANT_PREDICTION] * count, actual)
+    agreement = ParityResult.from_predictions(make_heads(["healthy", "rust"]), [CONSTANT_PREDICTION] * count, actual)
     assert (agreement.passed, agreement.is_inconclusive) == (expected != "rejected", expected == "inconclusive")
 
 
 def test_export_with_one_mismatch_is_written_with_a_warning(fast_run, tmp_path, monkeypatch, capfd):
-    def load_with_one_mismatch(path, task):
-        runtime, seen_inputs = load_litert(path, task), []
+    def load_with_one_mismatch(path, heads):
+        runtime, seen_inputs = load_litert(path, heads), []
 
         def predict_label(inputs):
             seen_inputs.append(inputs)
@@ -161,7 +162,7 @@ def test_export_with_one_mismatch_is_written_with_a_warning(fast_run, tmp_path, 
 
     monkeypatch.setitem(FORMATS, "litert", FORMATS["litert"]._replace(load=load_with_one_mismatch))
     result = plantkeras.export(fast_run, format="litert", out=tmp_path / "model.tflite")
-    assert result.agreement.labels == pytest.approx(1 - 1 / result.agreement.count)
+    assert result.agreement.rates["labels"] == pytest.approx(1 - 1 / result.agreement.count)
     assert result.path.read_bytes() == fast_run.litert_file.read_bytes()
     assert f"{result.agreement.count} images cannot establish the required 99%" in capfd.readouterr().err
 

@@ -12,12 +12,13 @@ from plantkeras.cli import main
 from plantkeras.exporters.formats import FORMATS
 from plantkeras.exporters.parity import ParityResult
 from plantkeras.heads.masks.metrics import Overlap, compute_iou
-from plantkeras.inference.mask_outputs import MaskPrediction
 from plantkeras.models.loading import load_keras_model
+from plantkeras.predictions import Prediction
 from plantkeras.sources import get_sample_trial
 from plantkeras.utils.csv_io import read_csv
 from tests.apps.server.running_server import serve_in_thread
 from tests.drawn_leaves import create_paper
+from tests.synthetic_predictions import make_heads
 
 
 @pytest.fixture(scope="module")
@@ -126,23 +127,27 @@ def test_every_model_file_returns_same_mask(labeled_run, masked_leaves):
     expected = predictor.predict_inputs(inputs)
     assert 0 < expected.mask.mean() < 1
     for name, path in ("litert", labeled_run.litert_file), ("savedmodel", labeled_run.saved_model):
-        assert ParityResult.from_predictions([expected], [FORMATS[name].load(path, predictor.task)(inputs)]).masks == 1
+        actual = FORMATS[name].load(path, predictor.heads)(inputs)
+        assert ParityResult.from_predictions(predictor.heads, [expected], [actual]).rates["masks"] == 1
     outputs = load_keras_model(labeled_run)(inputs["photo"][np.newaxis])
     assert (np.asarray(outputs["mask"][0]) == expected.mask).mean() > 0.99
 
 
 @pytest.mark.parametrize(("percent", "label"), [(12, 1), (10, 2)])
 def test_parity_fails_if_percentages_or_masks_differ(percent, label):
-    expected = MaskPrediction(status="ok", percent_diseased=10, mask=np.uint8([[1, 1]]))
-    actual = MaskPrediction(status="ok", percent_diseased=percent, mask=np.uint8([[1, label]]))
-    assert ParityResult.from_predictions([expected] * 9, [expected] * 9).passed
-    assert not ParityResult.from_predictions([expected] * 9, [actual] * 9).passed
+    expected = Prediction(status="ok", percent_diseased=10, mask=np.uint8([[1, 1]]))
+    actual = Prediction(status="ok", percent_diseased=percent, mask=np.uint8([[1, label]]))
+    heads = make_heads([], "segmentation")
+    assert ParityResult.from_predictions(heads, [expected] * 9, [expected] * 9).passed
+    assert not ParityResult.from_predictions(heads, [expected] * 9, [actual] * 9).passed
 
 
 def test_compare_tests_errors_on_shared_masks(mask_run, labeled_run, fast_run, tmp_path):
     text = str(plantkeras.compare([labeled_run, mask_run], out=tmp_path / "out"))
     assert "On 3 shared test masks, the mean error of run is" in text
-    assert "lesion_iou" in read_csv(tmp_path / "out" / "comparison.csv")[0]
+    labeled, unlabeled = read_csv(tmp_path / "out" / "comparison.csv")
+    assert (labeled["count"], labeled["labels_count"]) == ("3", str(labeled_run.metrics["test"]["count"]))
+    assert (float(unlabeled["lesion_iou"]) > 0, unlabeled["accuracy"]) == (True, "")
     assert all(title in plantkeras.compare([labeled_run, fast_run])._repr_html_() for title in ("Macro F1", "Leaf IoU"))
     with pytest.raises(plantkeras.InputError, match="share no metric"):
         plantkeras.compare([mask_run, fast_run])
@@ -176,7 +181,7 @@ def test_unsupported_recipe_and_model_without_decoder_are_rejected(masked_leaves
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.parametrize("name", FORMATS)
 def test_export_passes_parity_check_of_masks(mask_run, tmp_path, name, int8):
-    assert plantkeras.export(mask_run, format=name, int8=int8, out=tmp_path / "model").agreement.masks == 1
+    assert plantkeras.export(mask_run, format=name, int8=int8, out=tmp_path / "model").agreement.rates["masks"] == 1
 
 
 @pytest.mark.slow
@@ -194,4 +199,4 @@ def test_decoder_trains_beside_labels_and_grades(tmp_path, recipe, settings):
     run = plantkeras.train("sample:trial", recipe, out=tmp_path / "run", masks=masks, mask_steps=100, **settings)
     assert run.metrics["test"]["segmentation"]["leaf_iou"] > 0.8
     assert "severity" in run.metrics["test"]
-    assert plantkeras.export(run, format="litert", out=tmp_path / "model.tflite").agreement.masks == 1
+    assert plantkeras.export(run, format="litert", out=tmp_path / "model.tflite").agreement.rates["masks"] == 1

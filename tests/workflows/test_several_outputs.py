@@ -44,7 +44,7 @@ def test_terminal_and_report_give_grade_error_rate_of_ok_predictions(trial_run, 
     run = Run(shutil.copytree(trial_run, tmp_path / "run"))
     evaluation = plantkeras.evaluate(run, out=tmp_path / "evaluation")
     write_json(run.metrics_file, {"test": evaluation.metrics})
-    for text in str(evaluation), evaluation._repr_html_(), render_model_card(run, run.config):
+    for text in str(evaluation), evaluation._repr_html_(), render_model_card(run, run.config, evaluation.heads):
         assert expected in text
     for model, text in (run.path, expected), (run.onnx_file, note):
         assert main(["predict", str(model), str(test_samples[0].path)]) == 0
@@ -66,7 +66,7 @@ def test_labels_are_those_above_their_threshold(trial_run, test_samples):
 def test_export_returns_every_output(trial_run, test_samples, format):
     path = {"savedmodel": trial_run.saved_model, "litert": trial_run.litert_file, "onnx": trial_run.onnx_file}[format]
     predictor = plantkeras.load(trial_run)
-    runtime = FORMATS[format].load(path, predictor.task)
+    runtime = FORMATS[format].load(path, predictor.heads)
     for sample in test_samples[:8]:
         expected, actual = (
             predictor.predict_image(sample.path),
@@ -97,7 +97,7 @@ def test_evaluate_reproduces_test_metrics_and_names_unscored_grades(trial_run):
         pytest.approx(expected["macro_f1"]),
         False,
     )
-    assert any("--severity-column" in finding for finding in ungraded.findings)
+    assert any("--severity-column" in finding for finding in ungraded.report.findings.messages)
 
 
 def test_each_label_and_the_grade_get_their_own_heat_map(trial_run, test_samples, tmp_path):
@@ -124,7 +124,7 @@ def test_compare_tests_grades_apart(trial_run, tmp_path):
     rows = [row | {"predicted_severity": GRADES[0]} for row in read_csv(copy.predictions_file)]
     write_csv(copy.predictions_file, list(rows[0]), (row.values() for row in rows))
     comparison = plantkeras.compare([trial_run, copy], out=tmp_path / "out")
-    assert (comparison.differences[0].significant, comparison.grade_differences[0].significant) == (False, True)
+    assert ["by more than chance" in table.tests[0] for table in comparison.tables] == [False, True]
     assert float(read_csv(tmp_path / "out" / "comparison.csv")[0]["severity_kappa"]) > 0.7
 
 
@@ -134,6 +134,7 @@ def test_grades_alone_are_the_label(tiny, tmp_path):
     metrics = run.metrics["test"]
     assert (run.classes, metrics["severity"]["confusion"]) == (list(GRADES), metrics["confusion"])
     assert metrics["severity"]["kappa"] > 0.3
+    assert plantkeras.load(run).heads.first.format_subset_metrics(metrics)[0] in str(run)
     assert all(each.label == each.severity for each in run.predict(get_sample_trial().images))
     assert (
         plantkeras.evaluate(run, "sample:trial", severity_column="severity").metrics["confusion"]

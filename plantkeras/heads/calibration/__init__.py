@@ -1,1 +1,1 @@
-"""Temperature scaling, the confidence threshold and out-of-distribution (OOD) detection."""
+"""The calibration that heads share: scaling, the confidence threshold and out-of-distribution (OOD) detection."""

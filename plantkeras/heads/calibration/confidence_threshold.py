@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plantkeras.evaluation.intervals import encode_groups
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.heads.labeled_predictions import LabeledPredictions
 
 MIN_CONFIDENCE = 0.75
 """A prediction below this is never `ok`, however accurate the rest are."""

@@ -1,14 +1,13 @@
 """Out-of-distribution (OOD) detection. The score is an embedding's residual from the nearest class's PCA subspace."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import keras
 import numpy as np
-from numpy.typing import NDArray
 
+from plantkeras.heads.head_list import HeadList
 from plantkeras.layers import Verdict
+from plantkeras.utils.arrays import Floats
 from plantkeras.utils.linalg import compute_mean_and_std, compute_principal_components
 
 MAX_RANK = 16
@@ -20,25 +19,21 @@ ROUNDING_MARGIN = 1e-3
 """Without it one held-out image would lie on the threshold, where each runtime's rounding decides its status."""
 
 
-def fit_class_subspaces(
-    embeddings: NDArray[np.float32], labels: NDArray[np.integer], task_metadata: Mapping[str, Any]
-) -> Verdict:
-    """Fit a mean and a PCA subspace for each class.
+def fit_ood_detector(heads: HeadList, embeddings: Floats, targets: Floats) -> Verdict:
+    """Return the output layer of `heads`, with a mean and a PCA subspace for each stratum. It is not yet calibrated.
 
     Args:
+        heads: The first assigns the strata.
         embeddings: Shape (n, dimension).
-        labels: The index of each row's subspace, shape (n,).
-        task_metadata: The arguments of `Verdict` that describe the task.
-
-    Returns:
-        A layer that computes OOD scores. Its temperature and thresholds keep their defaults.
+        targets: Shape (n, logits).
     """
-    rank, dimension = int(np.clip(MAX_COMPONENTS // len(task_metadata["classes"]), 1, MAX_RANK)), embeddings.shape[1]
-    verdict = Verdict(rank=rank, dimension=dimension, name="verdict", **task_metadata)
+    rank = int(np.clip(MAX_COMPONENTS // len(heads.metadata["classes"]), 1, MAX_RANK))
+    labels, dimension = heads.encode_strata(targets), embeddings.shape[1]
+    verdict = Verdict(rank=rank, dimension=dimension, name="verdict", **heads.metadata)
     verdict.build([embeddings.shape])
     mean, std = compute_mean_and_std(embeddings)
-    class_means = np.zeros((verdict.subspace_count, dimension), np.float32)
-    subspaces = np.zeros((verdict.subspace_count, rank, dimension), np.float32)
+    class_means = np.zeros((heads.first.stratum_count, dimension), np.float32)
+    subspaces = np.zeros((heads.first.stratum_count, rank, dimension), np.float32)
     for label in np.unique(labels):
         members = (embeddings[labels == label] - mean) / std
         class_means[label] = members.mean(axis=0)
@@ -53,12 +48,12 @@ def fit_class_subspaces(
     return verdict
 
 
-def compute_ood_scores(verdict: Verdict, embeddings: NDArray[np.float32]) -> NDArray[np.float32]:
+def compute_ood_scores(verdict: Verdict, embeddings: Floats) -> Floats:
     """Return the score of each of the `embeddings` (n, dimension), shape (n,). Higher is less familiar."""
     return keras.ops.convert_to_numpy(verdict.compute_ood_score(keras.ops.convert_to_tensor(embeddings)))
 
 
-def select_ood_threshold(held_out_scores: NDArray[np.float32], coverage: float) -> float:
+def select_ood_threshold(held_out_scores: Floats, coverage: float) -> float:
     """Return the conformal quantile that a new in-distribution score stays below with probability `coverage`."""
     rank = math.ceil((len(held_out_scores) + 1) * coverage)
     if rank <= len(held_out_scores):

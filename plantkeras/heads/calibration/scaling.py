@@ -51,8 +51,10 @@ def fit_vector_scaling(logits: Floats, targets: Floats, group_count: int, distri
     """Return the positive scale and the bias of each logit that maximize the likelihood under `distribution`.
 
     For independent labels this is Platt scaling. The arguments are as in `fit_temperature`, with binary `targets`.
+    Rows whose targets are negative are missing, and are ignored.
     """
-    column_count = logits.shape[1]
+    is_known, column_count = targets[:, 0] >= 0, logits.shape[1]
+    logits, targets, group_count = logits[is_known], targets[is_known], min(group_count, int(is_known.sum()))
     if not len(logits):
         return Scaling(np.full(column_count, MIN_SCALE), np.zeros(column_count), 0.0)
     smoothing = 2 * compute_label_smoothing(group_count)

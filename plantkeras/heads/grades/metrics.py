@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, compute_confidence_interval, encode_groups
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.metrics import Metrics, compute_confusion_matrix, compute_reliability
+from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, Metrics, compute_confidence_interval, encode_groups
+from plantkeras.heads.labeled_predictions import LabeledPredictions
+from plantkeras.heads.labels.metrics import compute_confusion_matrix, compute_reliability
 from plantkeras.utils.arrays import Indices
 
 BOOTSTRAP_COUNT = 1000

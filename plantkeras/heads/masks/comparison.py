@@ -1,71 +1,36 @@
-"""The part of `compare` for runs that were trained with masks."""
+"""The table of `compare` for runs with masks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL
 from plantkeras.evaluation.significance import adjust_holm, compute_sign_flip_p_value
-from plantkeras.reports.html_pages import render_template, write_page
-from plantkeras.reports.text import format_p_value, format_score, format_table
+from plantkeras.heads.masks.head import MaskHead
+from plantkeras.reports.comparison import Column, ComparisonTable
+from plantkeras.reports.text import format_p_value, format_score
 from plantkeras.runs import Run
-from plantkeras.utils.csv_io import read_csv, write_csv
-from plantkeras.utils.text import format_count, make_printable
+from plantkeras.utils.csv_io import read_csv
+from plantkeras.utils.text import format_count
 
-_TITLES = {
-    "lesion_iou": "Lesion IoU",
-    "leaf_iou": "Leaf IoU",
-    "concordance": "Concordance",
-    "mean_absolute_error": "Mean error, points",
-}
+_COLUMNS = [
+    Column("count", "Test masks", "{:,}".format),
+    Column("lesion_iou", "Lesion IoU", format_score, is_plotted=True),
+    Column("leaf_iou", "Leaf IoU", format_score),
+    Column("concordance", "Concordance", format_score),
+    Column("mean_absolute_error", "Mean error, points", format_score, is_plotted=True),
+]
 _ERROR_RESOLUTION = 0.01
 """The sign-flip test needs integers, so errors are rounded to this many points."""
 
 
-@dataclass(frozen=True, repr=False)
-class SegmentationComparison:
-    """A table of runs with masks, which prints as text and renders as HTML in a notebook.
-
-    Attributes:
-        runs: Each run's `recipe` and `segmentation` metrics, by name.
-        tests: A sentence on each pair of runs, from a paired test of their errors in percent diseased.
-    """
-
-    runs: dict[str, dict[str, Any]]
-    tests: list[str]
-
-    @classmethod
-    def from_runs(cls, runs: Mapping[str, Run]) -> SegmentationComparison:
-        """Compare `runs`, by name, each of which was trained with masks."""
-        recipes = {name: run.config["recipe"]["name"] or run.config["recipe"]["model"] for name, run in runs.items()}
-        metrics = {name: {"recipe": recipes[name], **run.metrics["test"]["segmentation"]} for name, run in runs.items()}
-        return cls(metrics, _test_pairs({name: read_csv(run.mask_scores_file) for name, run in runs.items()}))
-
-    def __repr__(self) -> str:
-        return make_printable("\n".join([format_table(self.build_table(), text_columns=2), *self.tests]))
-
-    def _repr_html_(self) -> str:
-        return render_template("segmentation_comparison.html", segmentation=self)
-
-    def save(self, directory: Path) -> None:
-        """Write comparison.html and comparison.csv to `directory`."""
-        part = "segmentation_comparison.html"
-        write_page(directory / "comparison.html", "base.html", title="Runs compared", part=part, segmentation=self)
-        keys = ["recipe", "count", *_TITLES]
-        rows = ([name, *map(metrics.get, keys)] for name, metrics in self.runs.items())
-        write_csv(directory / "comparison.csv", ["run", *keys], rows)
-
-    def build_table(self) -> list[list[str]]:
-        """Return the header, and then a row for each run."""
-        rows = [
-            [name, metrics["recipe"], f"{metrics['count']:,}", *(format_score(metrics[key]) for key in _TITLES)]
-            for name, metrics in self.runs.items()
-        ]
-        return [["Run", "Recipe", "Test masks", *_TITLES.values()], *rows]
+def compare_masks(runs: Mapping[str, Run]) -> ComparisonTable | None:
+    """Return the test metrics of those `runs` that have masks, and test each pair's errors in percent diseased."""
+    if not (rows := {name: each for name, run in runs.items() if (each := run.metrics["test"].get("segmentation"))}):
+        return None
+    tests = _test_pairs({name: read_csv(runs[name].mask_scores_file) for name in rows})
+    return ComparisonTable("Percent diseased", _COLUMNS, rows, MaskHead.terms, tests)
 
 
 def _test_pairs(scores: Mapping[str, list[dict[str, str]]]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import keras
 from keras import KerasTensor, layers
@@ -50,23 +51,23 @@ def get_lateral_layer(decoder: keras.Model, key: str) -> layers.Layer:
     return decoder.get_layer(f"mask_{key}_lateral")
 
 
-def add_decoder_to_head(head: keras.Model, decoder: keras.Model) -> keras.Model:
-    """Return a model with the named inputs of `head` and of `decoder`, and the outputs of `head` and `MaskVerdict`."""
-    return keras.Model({**head.input, **decoder.input}, _add_mask_outputs(head.output, decoder.output))
+@dataclass(frozen=True)
+class FittedDecoder:
+    """The `FittedLayers` of the mask head: a trained `decoder`, and its loss by step."""
 
+    decoder: keras.Model
+    history: list[dict[str, float]]
 
-def add_decoder_to_model(model: keras.Model, decoder: keras.Model) -> keras.Model:
-    """Return the flat inference `model` with a copy of `decoder` on its feature maps, followed by `MaskVerdict`."""
-    logits = _apply_decoder(extract_feature_maps(model), decoder.output.shape[1:3])
-    result = keras.Model(model.input, _add_mask_outputs(model.output, logits), name=model.name)
-    for layer in decoder.layers:
-        if layer.weights:
-            result.get_layer(layer.name).set_weights(layer.get_weights())
-    return result
+    def count_parameters(self) -> int:
+        return int(self.decoder.count_params())
 
-
-def _add_mask_outputs(outputs: Mapping[str, KerasTensor], logits: KerasTensor) -> dict[str, KerasTensor]:
-    return {**outputs, **MaskVerdict(name="mask_verdict")([logits, outputs["status"]])}
+    def add_outputs(self, features: dict[str, KerasTensor], outputs: dict[str, KerasTensor]) -> dict[str, KerasTensor]:
+        logits = _apply_decoder(features, self.decoder.output.shape[1:3])
+        tensors = _index_ancestors(logits)
+        for layer in self.decoder.layers:
+            if layer.weights:
+                get_producer(tensors[layer.name])[0].set_weights(layer.get_weights())
+        return {**outputs, **MaskVerdict(name="mask_verdict")([logits, outputs["status"]])}
 
 
 def _apply_decoder(feature_maps: FeatureMaps, output_shape: Sequence[int]) -> KerasTensor:

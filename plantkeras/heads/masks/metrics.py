@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.intervals import encode_groups
-from plantkeras.evaluation.metrics import MIN_GROUPS
+from plantkeras.evaluation.intervals import MIN_GROUPS, encode_groups
 from plantkeras.predictions import Prediction
 from plantkeras.segmentation.masks import LESION, LabelMask
 from plantkeras.utils.arrays import Mask

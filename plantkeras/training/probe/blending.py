@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plantkeras.heads import HeadList
 from plantkeras.heads.calibration.scaling import Scaling
-from plantkeras.tasks.base import Targets, Task
+from plantkeras.heads.logit_head import LogitHead
 from plantkeras.utils.arrays import Floats
 
 MIN_ERROR_COUNT = 20
@@ -20,7 +21,7 @@ class Blend:
     """The logits are the linear head's plus `patch_scale`, shape (logits,), times the patch head's.
 
     Attributes:
-        fractions: The patch head's fraction of each subtask's calibrated logits.
+        fractions: The patch head's fraction of each head's calibrated logits.
         linear_to_blended: Maps the linear head's logits to blended logits of the same calibrated probability.
         summary: The held-out errors of each head, if both were fitted.
     """
@@ -31,9 +32,9 @@ class Blend:
     summary: str = ""
 
     @classmethod
-    def create_linear(cls, task: Task) -> Blend:
+    def create_linear(cls, heads: HeadList) -> Blend:
         """Return the blend that ignores the patch head."""
-        return cls([0.0] * len(task.subtasks), np.zeros(task.logit_count, np.float32))
+        return cls([0.0] * len(heads.logit_heads), np.zeros(heads.logit_count, np.float32))
 
     @property
     def uses_patches(self) -> bool:
@@ -47,33 +48,40 @@ class Blend:
         return np.where(np.isnan(blended), self.linear_to_blended.apply(linear_logits), blended)
 
 
-def select_blend(task: Task, linear_logits: Floats, patch_logits: Floats, targets: Targets) -> Blend:
-    """Return the blend of two heads' held-out logits (n, logits) with the lowest loss: zeros where none helps."""
-    fractions, patch_scale = [], np.zeros(task.logit_count, np.float32)
-    for subtask, part in task.subtasks:
-        arguments = linear_logits[:, part], patch_logits[:, part], targets[:, part]
-        fraction, patch_scale[part] = _select_fraction(subtask, *arguments)
+def select_blend(heads: HeadList, linear_logits: Floats, patch_logits: Floats, targets: Floats) -> Blend:
+    """Return the blend of two layers' held-out logits (n, logits) with the lowest loss: zeros where none helps."""
+    fractions, (patch_scale, scale, bias) = [], np.zeros((3, heads.logit_count), np.float32)
+    for head, columns in heads.logit_heads:
+        linear, patch, head_targets = linear_logits[:, columns], patch_logits[:, columns], targets[:, columns]
+        fraction, patch_scale[columns] = _select_fraction(head, linear, patch, head_targets)
         fractions.append(fraction)
+        before, after = (
+            head.fit_scaling(each, head_targets, len(each)) for each in (linear, linear + patch_scale[columns] * patch)
+        )
+        scale[columns], bias[columns] = before.scale / after.scale, (before.bias - after.bias) / after.scale
     blended_logits = linear_logits + patch_scale * patch_logits
-    linear, blended = (task.fit_scaling(logits, targets, len(targets)) for logits in (linear_logits, blended_logits))
-    conversion = Scaling(linear.scale / blended.scale, (linear.bias - blended.bias) / blended.scale, linear.loss)
-    counts = (count_errors(task, logits, targets) for logits in (linear_logits, patch_logits, blended_logits))
+    counts = (count_errors(heads, logits, targets) for logits in (linear_logits, patch_logits, blended_logits))
     summary = "Errors on {:,} held-out images: linear head {:,}, patch head {:,}, selected blend {:,}."
-    return Blend(fractions, patch_scale, conversion, summary.format(len(targets), *counts))
+    return Blend(fractions, patch_scale, Scaling(scale, bias, 0), summary.format(len(targets), *counts))
 
 
-def _select_fraction(task: Task, linear_logits: Floats, patch_logits: Floats, targets: Targets) -> tuple[float, Floats]:
-    linear, patch = (task.fit_scaling(logits, targets, len(targets)) for logits in (linear_logits, patch_logits))
+def _select_fraction(
+    head: LogitHead, linear_logits: Floats, patch_logits: Floats, targets: Floats
+) -> tuple[float, Floats]:
+    linear, patch = (head.fit_scaling(logits, targets, len(targets)) for logits in (linear_logits, patch_logits))
     scales = {fraction: fraction / (1 - fraction) * patch.scale / linear.scale for fraction in (0.0, *PATCH_FRACTIONS)}
     losses = {0.0: (1 - MIN_GAIN) * linear.loss} | {
-        fraction: task.fit_scaling(linear_logits + scales[fraction] * patch_logits, targets, len(targets)).loss
+        fraction: head.fit_scaling(linear_logits + scales[fraction] * patch_logits, targets, len(targets)).loss
         for fraction in PATCH_FRACTIONS
     }
     best = min(losses, key=losses.__getitem__)
     return best, scales[best]
 
 
-def count_errors(task: Task, logits: Floats, targets: Targets) -> int:
-    """Return the number of incorrect rows of `logits` (n, logits) after calibration, summed over the subtasks."""
-    scaled = task.fit_scaling(logits, targets, len(targets)).apply(logits)
-    return sum(int(np.sum(1 - each.compute_loss(targets[:, part], scaled[:, part])[1])) for each, part in task.subtasks)
+def count_errors(heads: HeadList, logits: Floats, targets: Floats) -> int:
+    """Return the number of incorrect rows of `logits` (n, logits) after calibration, summed over `heads`."""
+    count = 0
+    for head, columns in heads.logit_heads:
+        scaled = head.fit_scaling(logits[:, columns], targets[:, columns], len(targets)).apply(logits[:, columns])
+        count += int(np.sum(1 - head.compute_loss(targets[:, columns], scaled)[1]))
+    return count

@@ -10,23 +10,21 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from plantkeras.conversion.converter import ConvertedBackbone
+from plantkeras.conversion.converter import ConvertedBackbone, select_outputs
 from plantkeras.datasets.manifest import Sample
 from plantkeras.models.factory import extract_backbone, get_ood_dimension, list_embedding_parts, list_scale_groups
-from plantkeras.splitting.small_sources import find_small_sources
+from plantkeras.splitting.folds import Fold
 from plantkeras.training.context import TrainingContext
 from plantkeras.training.embeddings.cache import ROWS_PER_FILE, EmbeddingCache
 from plantkeras.training.embeddings.extractor import create_extractor
 from plantkeras.training.embeddings.patch_file import Patches, compute_max_row_count, write_patch_file
 from plantkeras.training.input_pipeline.pipeline import SampleRequest
-from plantkeras.training.probe.cross_validation import Fold
 from plantkeras.training.probe.fit import ProbeData, ProbeFit, fit_probe
 from plantkeras.training.probe.head_weights import restore_features
 from plantkeras.training.probe.inputs import fit_probe_transform
-from plantkeras.training.probe.kernel_ridge import LinearKernel
 from plantkeras.training.probe.patch_head import PatchFit, fit_patch_head
+from plantkeras.training.probe.ridge import LinearKernel
 from plantkeras.training.probe.source_shift import SourceMasks
-from plantkeras.training.shared_backbone import select_outputs
 from plantkeras.utils.arrays import Floats, Indices, Mask
 
 
@@ -39,9 +37,9 @@ def load_frozen_features(
     """
     recipe = context.recipe
     variant_count = recipe.copies if recipe.augment else 0
-    if variant_count and "foliage" in recipe.augment and find_small_sources(context.manifest.included_samples):
+    if variant_count and "foliage" in recipe.augment and context.small_sources:
         features = FrozenFeatures(context, network, converted, samples, 0)
-        if features.data.sources.is_target.any():
+        if features.data.sources.is_shifted.any():
             return features
     return FrozenFeatures(context, network, converted, samples, variant_count)
 
@@ -65,7 +63,7 @@ class FrozenFeatures:
         recipe, backbone = context.recipe, extract_backbone(network)
         self._context, self._network = context, network
         self._requests = requests = _list_requests(samples, variant_count)
-        small_sources = find_small_sources(context.manifest.included_samples)
+        small_sources = context.small_sources
         is_small = np.array([request.sample.source in small_sources for request in requests])
         self._patch_shape = backbone.output["patches"].shape[1:] if "patches" in backbone.output else ()
         max_count = compute_max_row_count(self._patch_shape) if self._patch_shape else 0
@@ -75,7 +73,7 @@ class FrozenFeatures:
         self._extractor = create_extractor(backbone, get_converted, recipe.litert, context.distributed)
 
         parts, load_embeddings = list_embedding_parts(network), partial(self._load_outputs, "vector")
-        if scale_groups := list_scale_groups(network, recipe):  # The scales then weight the parts, for every solver.
+        if scale_groups := list_scale_groups(network, recipe):  # The scales then weight the parts.
             parts = [slice(0, parts[-1].stop)]
         self.transform, inputs = fit_probe_transform(
             load_embeddings,
@@ -87,15 +85,17 @@ class FrozenFeatures:
             basis_rows=np.flatnonzero(is_small).tolist(),
         )
         ood_features = restore_features(network, self.transform, inputs.ood_features)
-        targets = context.task.encode_targets([request.sample for request in requests])
+        targets = context.heads.encode_targets([request.sample for request in requests])
+        if self.transform.projection is not None:  # It has weighted the parts.
+            parts = [slice(0, len(self.transform.projection))]
         kernel, sources = LinearKernel(inputs.coordinates, parts), SourceMasks.create_unshifted(is_small)
         data = ProbeData(requests, targets, kernel, ood_features, sources)
-        self.data = data.detect_shift(context.task, recipe.seed)
+        self.data = data.detect_shift(context.heads, recipe.seed)
 
     def fit_heads(self, rows: Indices | None = None) -> ProbeFit:
         """Select, fit and calibrate the heads on `rows` of `data` alone. The default is every row."""
-        task, seed = self._context.task, self._context.recipe.seed
-        data = self.data if rows is None else self.data.select_rows(rows).detect_shift(task, seed)
+        heads, seed = self._context.heads, self._context.recipe.seed
+        data = self.data if rows is None else self.data.select_rows(rows).detect_shift(heads, seed)
         rows = np.arange(len(data.targets)) if rows is None else rows
         has_patches = np.isin(rows, self._patch_rows).any()
         return fit_probe(self._context, data, partial(self._fit_patch_head, rows) if has_patches else None)
@@ -109,12 +109,12 @@ class FrozenFeatures:
 
     def _fit_patch_head(self, rows: Indices, folds: Sequence[Fold]) -> tuple[PatchFit, Floats]:
         """Fit on `rows`, which `folds` index. Return too the logits of the member that held each out, or else NaN."""
-        recipe, task, targets = self._context.recipe, self._context.task, self.data.targets[rows]
+        recipe, heads, targets = self._context.recipe, self._context.heads, self.data.targets[rows]
         positions = np.flatnonzero(np.isin(rows, self._patch_rows))
         patch_folds = [Fold(*(np.flatnonzero(np.isin(positions, each)) for each in fold)) for fold in folds]
-        weights = task.compute_sample_weights(targets[positions], balance=recipe.balance)
+        weights = heads.compute_sample_weights(targets[positions], balance=recipe.balance)
         with write_patch_file(self._load_patches(rows[positions]), self._patch_shape) as patches:
-            fit = fit_patch_head(patches, task, targets[positions], weights, patch_folds, recipe.seed)
+            fit = fit_patch_head(patches, heads, targets[positions], weights, patch_folds, recipe.seed)
         logits = np.full_like(targets, np.nan)
         for index, fold in enumerate(patch_folds):
             logits[positions[fold.held_out]] = fit.member_logits[fold.held_out, index]

@@ -5,8 +5,8 @@ import numpy as np
 
 from plantkeras.models.factory import get_embedding_norm_layer
 from plantkeras.training.probe.inputs import ProbeTransform
-from plantkeras.training.probe.logistic_regression import LinearHead
 from plantkeras.training.probe.patch_head import PatchFit
+from plantkeras.training.probe.ridge import LinearHead
 from plantkeras.utils.arrays import Floats
 
 
@@ -21,6 +21,8 @@ def assign_head_weights(
         linear_kernel = linear_kernel / transform.std[:, np.newaxis]
         bias = bias - transform.mean @ linear_kernel
     logits_layer = network.get_layer("logits")
+    if not bias.size:  # No head has logits.
+        return
     kernel = np.zeros(logits_layer.kernel.shape, np.float32)
     kernel[: len(linear_kernel)] = linear_kernel
     if patch:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from plantkeras.training.probe.kernel_ridge import expand_part_weights
+from plantkeras.training.probe import ridge
 from plantkeras.utils.arrays import Floats, Indices
 from plantkeras.utils.linalg import compute_default_part_weights, compute_mean_and_std
 
 type EmbeddingLoader = Callable[[Indices], Floats]
 """Returns a new array with the embeddings of some rows."""
 
-MAX_RANK = 3072
-"""Either the rows or the columns that a solver receives are at most this many."""
 _BATCH_SIZE = 2048
 _JITTER = 1e-3
 """Keeps the Gram matrix of a basis with duplicate rows invertible, relative to its diagonal."""
@@ -81,25 +79,25 @@ def fit_probe_transform(
 ) -> tuple[ProbeTransform, ProbeInputs]:
     """Return the transform of `row_count` embeddings whose columns are `parts`, and their inputs.
 
-    If rows and columns both exceed `MAX_RANK`, the embeddings are projected on the span of that many random rows,
+    If rows and columns both exceed `ridge.MAX_RANK`, the embeddings are projected on the span of that many random rows,
     which is Nyström's approximation of the linear kernel. Up to half of them are taken from `basis_rows`.
     `compute_mean_and_std` describes `scale_groups`.
     """
-    rows = np.arange(row_count)
-    if min(row_count, parts[-1].stop) <= MAX_RANK:
+    rows, max_rank = np.arange(row_count), ridge.MAX_RANK
+    if min(row_count, parts[-1].stop) <= max_rank:
         embeddings = load_embeddings(rows)
         transform = ProbeTransform(*compute_mean_and_std(embeddings, scale_groups), None, ood_dimension)
         return transform, transform.transform_in_place(embeddings)
 
     order = np.random.default_rng(seed).permutation(rows)
-    preferred = order[np.isin(order, basis_rows)][: MAX_RANK // 2]
-    basis = load_embeddings(np.sort(np.r_[preferred, order[~np.isin(order, preferred)]][:MAX_RANK]))
+    preferred = order[np.isin(order, basis_rows)][: max_rank // 2]
+    basis = load_embeddings(np.sort(np.r_[preferred, order[~np.isin(order, preferred)]][:max_rank]))
     mean, std = compute_mean_and_std(basis, scale_groups)
     # The coordinates get a mean variance of about 1, like the standardized embeddings that the penalties suit.
-    scales = np.sqrt(MAX_RANK * expand_part_weights(parts, compute_default_part_weights(parts)))
+    scales = np.sqrt(max_rank * ridge.expand_part_weights(parts, compute_default_part_weights(parts)))
     basis -= mean
     basis *= scales / std
-    gram = (basis @ basis.T).astype(np.float64) + _JITTER * MAX_RANK * np.eye(MAX_RANK)
+    gram = (basis @ basis.T).astype(np.float64) + _JITTER * max_rank * np.eye(max_rank)
     inverse_factor = scipy.linalg.inv(scipy.linalg.cholesky(gram, lower=True), assume_a="lower triangular")
     basis *= scales
     transform = ProbeTransform(mean, std, inverse_factor.astype(np.float32) @ basis, ood_dimension)

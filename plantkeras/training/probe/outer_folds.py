@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
+from plantkeras.heads.labeled_predictions import LabeledPredictions
 from plantkeras.training.context import TrainedModel, TrainingContext
 from plantkeras.training.probe.frozen_features import load_frozen_features
 
@@ -28,4 +28,4 @@ def predict_probe_folds(
         test_rows = np.flatnonzero((indices == index) & data.is_original)
         logits = probe.linear.head.compute_logits(data.kernel.embeddings[test_rows])
         patch_logits = features.compute_patch_logits(probe.patch, test_rows) if probe.patch else None
-        yield probe.predict_rows(context.task, data, test_rows, logits, patch_logits)
+        yield probe.predict_rows(data, test_rows, logits, patch_logits)

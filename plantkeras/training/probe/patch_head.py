@@ -12,11 +12,11 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 
+from plantkeras.heads import HeadList
 from plantkeras.models.probe_heads import PATCH_HEAD_COUNT, pool_patches
-from plantkeras.tasks.base import Targets, Task
+from plantkeras.splitting.folds import Fold
 from plantkeras.training.embeddings.patch_file import Patches, PatchFile
-from plantkeras.training.probe.cross_validation import Fold
-from plantkeras.training.probe.logistic_regression import LinearHead
+from plantkeras.training.probe.ridge import LinearHead
 from plantkeras.utils.arrays import Floats
 from plantkeras.utils.console import track_progress
 from plantkeras.utils.linalg import compute_mean_and_std
@@ -55,13 +55,13 @@ class PatchFit:
 
 
 def fit_patch_head(
-    patches: PatchFile, task: Task, targets: Targets, weights: Floats, folds: Sequence[Fold], seed: int
+    patches: PatchFile, heads: HeadList, targets: Floats, weights: Floats, folds: Sequence[Fold], seed: int
 ) -> PatchFit:
     """Train every member in one pass over `patches`. Each member's loss omits the rows outside its fold's `train`.
 
     Args:
         patches: Has n rows, which `folds` index.
-        task: Owns the loss.
+        heads: Owns the loss.
         targets: Shape (n, logits).
         weights: Sample weights, shape (n,).
         folds: At most `PATCH_HEAD_COUNT`. Any further members train on every row.
@@ -77,7 +77,7 @@ def fit_patch_head(
     keras.utils.set_random_seed(seed)
     inputs = keras.Input((None, 1, channels))
     encoder = keras.Model(inputs, pool_patches(inputs))
-    classifier = _build_classifier(encoder.output.shape[-1], task.logit_count)
+    classifier = _build_classifier(encoder.output.shape[-1], heads.logit_count)
     step_count = int(np.clip(EPOCH_COUNT * row_count // BATCH_SIZE, MIN_STEP_COUNT, MAX_STEP_COUNT))
     warmup_steps = step_count // 7
     schedule = keras.optimizers.schedules.CosineDecay(
@@ -95,7 +95,9 @@ def fit_patch_head(
     def run_step(batch: tf.Tensor, batch_targets: tf.Tensor, batch_weights: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
             logits = classifier(encode_batch.python_function(batch), training=True)
-            loss = ops.mean(task.compute_loss(batch_targets[:, np.newaxis], logits, LABEL_SMOOTHING)[0] * batch_weights)
+            loss = ops.mean(
+                heads.compute_loss(batch_targets[:, np.newaxis], logits, LABEL_SMOOTHING)[0] * batch_weights
+            )
         optimizer.apply(tape.gradient(loss, variables), variables)
 
     epoch_count, position_count = math.ceil(step_count * BATCH_SIZE / row_count), patches.shape[0]

@@ -1,14 +1,17 @@
 """Domain shift between a small source and the large ones: its detection, and the sample weights that it calls for."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from plantkeras.heads.calibration.ood import compute_ood_scores
-from plantkeras.tasks.base import Targets, Task
-from plantkeras.training.probe.cross_validation import Fold
+from plantkeras.heads import HeadList
+from plantkeras.heads.calibration.ood import compute_ood_scores, fit_ood_detector
+from plantkeras.heads.logit_head import LogitHead
+from plantkeras.splitting.folds import Fold
 from plantkeras.utils.arrays import Floats, Indices, Mask
+
+if TYPE_CHECKING:
+    from plantkeras.training.probe.fit import ProbeData
 
 OUTLIER_QUANTILE, MIN_OUTLIER_FRACTION = 0.95, 1 / 3
 """A source is shifted if this fraction of its OOD scores exceeds this quantile of the large sources' scores."""
@@ -19,14 +22,14 @@ class SourceMasks(NamedTuple):
 
     Attributes:
         is_small: The row is from a small source.
-        is_target: It is from a shifted small source, which the head is weighted toward and calibrated on.
-        is_unmeasured: It is from a shifted small source with a single class that a large source has too. A head can
+        is_shifted: It is from a shifted small source, which the head is weighted toward and calibrated on.
+        is_uncalibrated: It is from a shifted small source with a single class that a large source has too. A head can
             recognize such rows by their domain, so their errors measure nothing, and they stay out of distribution.
     """
 
     is_small: Mask
-    is_target: Mask
-    is_unmeasured: Mask
+    is_shifted: Mask
+    is_uncalibrated: Mask
 
     @classmethod
     def create_unshifted(cls, is_small: Mask) -> SourceMasks:
@@ -36,48 +39,37 @@ class SourceMasks(NamedTuple):
         return SourceMasks(*(mask[rows] for mask in self))
 
 
-def detect_source_shift(
-    task: Task,
-    ood_features: Floats,
-    targets: Targets,
-    sources: Sequence[str],
-    is_small: Mask,
-    is_original: Mask,
-    fold: Fold,
-) -> SourceMasks:
-    """Test each small source against an OOD detector of the large sources. No head and no error count is involved.
+def detect_source_shift(heads: HeadList, data: ProbeData, fold: Fold) -> SourceMasks:
+    """Test each small source against an OOD detector of the large sources. No error count is involved.
 
     Args:
-        task: Fits the detector.
-        ood_features: Shape (n, OOD dimension).
-        targets: Shape (n, logits).
-        sources: The source of each row.
-        is_small: Whether each row is from a small source.
-        is_original: Whether each row is not augmented. The others are ignored, since an augmentation is a shift too.
+        heads: Assign the strata.
+        data: Its augmented rows are ignored, since an augmentation is a shift too.
         fold: The rows to fit the detector on, and those that give its reference scores.
     """
+    ood_features, is_small, is_original = data.ood_features, data.sources.is_small, data.is_original
     train, held_out = (rows[is_original[rows] & ~is_small[rows]] for rows in fold)
     if not train.size or not held_out.size:
         return SourceMasks.create_unshifted(is_small)
-    detector = task.fit_ood_detector(ood_features[train], targets[train])
+    detector = fit_ood_detector(heads, ood_features[train], data.targets[train])
     threshold = np.quantile(compute_ood_scores(detector, ood_features[held_out]), OUTLIER_QUANTILE)
-    names, is_shifted = np.array(sources, object), np.zeros_like(is_small)
+    names, is_shifted = np.array([each.sample.source for each in data.requests], object), np.zeros_like(is_small)
     for name in set(names[is_small]):
         is_outlier = compute_ood_scores(detector, ood_features[is_original & (names == name)]) > threshold
         is_shifted[names == name] = is_outlier.mean() >= MIN_OUTLIER_FRACTION
-    strata = task.encode_strata(targets)
+    strata = heads.encode_strata(data.targets)
     if len(shifted_strata := set(strata[is_shifted])) > 1:
         return SourceMasks(is_small, is_shifted, np.zeros_like(is_small))
     # A source that only adds one class is expected to look different, and is trained on like any other.
     return SourceMasks(is_small, np.zeros_like(is_small), is_shifted & (shifted_strata <= set(strata[~is_small])))
 
 
-def compute_source_weights(task: Task, targets: Targets, is_target: Mask, *, balance: bool) -> Floats:
-    """Return sample weights (n,) that average 1 in the rows `is_target`, and have the same sum in the other rows.
+def compute_source_weights(head: LogitHead, targets: Floats, is_shifted: Mask, *, balance: bool) -> Floats:
+    """Return sample weights (n,) that average 1 in the rows `is_shifted`, and have the same sum in the other rows.
 
     `balance` applies within each of the two.
     """
     weights = np.zeros(len(targets), np.float32)
-    for mask in is_target, ~is_target:
-        weights[mask] = task.compute_sample_weights(targets[mask], balance=balance) * is_target.sum() / mask.sum()
+    for mask in is_shifted, ~is_shifted:
+        weights[mask] = head.compute_sample_weights(targets[mask], balance=balance) * is_shifted.sum() / mask.sum()
     return weights

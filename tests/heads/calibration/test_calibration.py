@@ -5,11 +5,11 @@ import pytest
 from scipy.special import softmax
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.heads.calibration.ood import compute_ood_scores, fit_class_subspaces, select_ood_threshold
+from plantkeras.heads.calibration.held_out import HeldOutOutputs, calibrate_verdict
+from plantkeras.heads.calibration.ood import compute_ood_scores, fit_ood_detector, select_ood_threshold
 from plantkeras.heads.calibration.scaling import fit_temperature
 from plantkeras.recipes import load_recipe
-from plantkeras.tasks import create_task
-from plantkeras.tasks.base import HeldOutOutputs
+from tests.synthetic_predictions import make_heads
 
 CLASSES = ["a", "b", "c"]
 
@@ -26,7 +26,7 @@ def make_clustered_embeddings(labels, seed):
 
 
 def fit_detector(labels, seed=0):
-    return fit_class_subspaces(make_clustered_embeddings(labels, seed), labels, {"classes": CLASSES})
+    return fit_ood_detector(make_heads(CLASSES), make_clustered_embeddings(labels, seed), np.eye(3)[labels])
 
 
 def test_temperature_cancels_overconfidence():
@@ -46,7 +46,7 @@ def test_thresholds_hold_on_new_samples():
     logits, labels = make_calibrated_logits(4000, 5)
     verdict, samples = fit_detector(labels, 1), [Sample(path=Path(), label=CLASSES[label]) for label in labels]
     held_out = HeldOutOutputs(samples, logits, compute_ood_scores(verdict, make_clustered_embeddings(labels, 2)))
-    create_task(CLASSES).calibrate(verdict, held_out, load_recipe("fast"))
+    calibrate_verdict(verdict, held_out, load_recipe("fast"))
 
     logits, labels = make_calibrated_logits(4000, 5, seed=1)
     embeddings = make_clustered_embeddings(labels, 3)

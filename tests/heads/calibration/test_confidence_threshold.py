@@ -5,12 +5,13 @@ import pytest
 from scipy.stats import binomtest
 
 from plantkeras.datasets.manifest import Sample
-from plantkeras.evaluation.labeled_predictions import LabeledPredictions
-from plantkeras.evaluation.metrics import compute_metrics
 from plantkeras.heads.calibration.confidence_threshold import RiskCoverageCurve
+from plantkeras.heads.calibration.text import format_calibration
+from plantkeras.heads.labeled_predictions import LabeledPredictions
+from plantkeras.heads.labels.metrics import compute_metrics
+from plantkeras.heads.text import format_metrics
 from plantkeras.predictions import Prediction
-from plantkeras.reports.calibration_text import format_calibration
-from plantkeras.reports.text import format_metrics
+from tests.synthetic_predictions import make_heads
 
 
 def simulate_predictions(rng, count, *, overconfidence=1.0, label_noise=0.0):
@@ -64,5 +65,5 @@ def test_errors_in_one_group_widen_the_margin():
 def test_summary_names_key_behind_abstentions(status, keys):
     samples = [Sample(path=Path(), label=label) for label in "ab"]
     predictions = [Prediction(label=label, confidence=0.9, status=status) for label in "ab"]
-    text = format_metrics(compute_metrics(LabeledPredictions(samples, ["a", "b"], predictions)))
+    text = format_metrics(make_heads("ab"), compute_metrics(LabeledPredictions(samples, ["a", "b"], predictions)))
     assert [key for key in ("max_error", "familiar_share") if key in text] == keys

@@ -7,7 +7,7 @@ PARTS = [slice(0, 10), slice(10, 200)]
 
 
 def test_large_set_is_projected_in_batches_without_losing_its_span(monkeypatch):
-    monkeypatch.setattr(probe_inputs, "MAX_RANK", 32)
+    monkeypatch.setattr(probe_inputs.ridge, "MAX_RANK", 32)
     monkeypatch.setattr(probe_inputs, "_BATCH_SIZE", 25)
     rng, batch_sizes = np.random.default_rng(0), []
     factors = rng.normal(size=(110, 6))

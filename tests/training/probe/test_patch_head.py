@@ -2,25 +2,25 @@ import numpy as np
 import pytest
 
 import plantkeras
-from plantkeras.tasks import create_task
+from plantkeras.splitting.folds import create_calibration_folds
 from plantkeras.training.embeddings import cache, patch_file
 from plantkeras.training.embeddings.patch_file import write_patch_file
 from plantkeras.training.probe import blending, frozen_features
 from plantkeras.training.probe import fit as probe_fit
 from plantkeras.training.probe import inputs as probe_inputs
 from plantkeras.training.probe.blending import select_blend
-from plantkeras.training.probe.cross_validation import make_grouped_folds
 from plantkeras.training.probe.patch_head import fit_patch_head
 from plantkeras.utils.files import get_cache_directory
+from tests.synthetic_predictions import make_heads
 
 LABELS = np.arange(160) % 2
-FOLDS = make_grouped_folds(LABELS, list(map(str, range(160))), seed=0)
+FOLDS = create_calibration_folds(LABELS, list(map(str, range(160))), seed=0)
 
 
 def count_out_of_fold_errors(patches):
     with write_patch_file(np.split(patches.astype(np.float16), 4), patches.shape[1:]) as file:
         fit = fit_patch_head(
-            file, create_task("ab"), np.eye(2, dtype=np.float32)[LABELS], np.ones(160, np.float32), FOLDS, 0
+            file, make_heads("ab"), np.eye(2, dtype=np.float32)[LABELS], np.ones(160, np.float32), FOLDS, 0
         )
     return sum(sum(fit.member_logits[rows, index].argmax(1) != LABELS[rows]) for index, (_, rows) in enumerate(FOLDS))
 
@@ -41,7 +41,7 @@ def test_member_never_learns_its_held_out_rows():
 def test_blend_uses_patch_head_only_if_it_helps(signal, is_used):
     rng, labels = np.random.default_rng(0), np.arange(900) % 3
     linear, patch = (rng.normal(size=(900, 3)) + scale * np.eye(3)[labels] for scale in (2, signal))
-    blend = select_blend(create_task("abc"), linear, 100 * patch, np.eye(3)[labels])
+    blend = select_blend(make_heads("abc"), linear, 100 * patch, np.eye(3)[labels])
     assert blend.patch_scale == pytest.approx(0.01 * is_used, rel=0.5)
 
 
@@ -55,7 +55,7 @@ def test_shipped_model_adds_patch_head_to_projected_head_within_disk_limit(tmp_p
     monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path / "cache"))
     for module in cache, patch_file:
         monkeypatch.setattr(module, "MAX_PATCH_BYTES", max_bytes)
-    monkeypatch.setattr(probe_inputs, "MAX_RANK", 64)
+    monkeypatch.setattr(probe_inputs.ridge, "MAX_RANK", 64)
     monkeypatch.setattr(probe_fit, "MIN_ERROR_COUNT", 0)
     monkeypatch.setattr(blending, "_select_fraction", lambda *_: (0.5, 0.7))
     monkeypatch.setattr(probe_fit, "fit_linear_head", record_result(probe_fit.fit_linear_head))

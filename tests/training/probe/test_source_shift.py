@@ -9,17 +9,17 @@ import pytest
 
 from plantkeras.datasets.manifest import Manifest, Sample
 from plantkeras.recipes import load_recipe
-from plantkeras.tasks import create_task
+from plantkeras.splitting import folds as splitting
 from plantkeras.training.input_pipeline.pipeline import SampleRequest
-from plantkeras.training.probe import cross_validation
 from plantkeras.training.probe import inputs as probe_inputs
 from plantkeras.training.probe import outer_folds as probe_folds
 from plantkeras.training.probe.fit import ProbeData, fit_probe
 from plantkeras.training.probe.frozen_features import FrozenFeatures
-from plantkeras.training.probe.kernel_ridge import LinearKernel
+from plantkeras.training.probe.ridge import LinearKernel
 from plantkeras.training.probe.source_shift import SourceMasks, compute_source_weights
+from tests.synthetic_predictions import make_heads
 
-DIMENSION, TASK = 32, create_task(list("abcd"))
+DIMENSION, HEADS = 32, make_heads(list("abcd"))
 CENTERS = np.random.default_rng(0).normal(size=(2, 4, DIMENSION))
 RECIPE = load_recipe("fast", {"max_error": 0.1, "penalty": 0.01})
 
@@ -40,12 +40,12 @@ def create_data(*parts):
     samples = [request.sample for request in requests]
     sources = SourceMasks.create_unshifted(np.array([sample.source == "field" for sample in samples]))
     kernel = LinearKernel(embeddings, [slice(0, DIMENSION)])
-    return ProbeData(requests, TASK.encode_targets(samples), kernel, embeddings, sources).detect_shift(TASK, 0)
+    return ProbeData(requests, HEADS.encode_targets(samples), kernel, embeddings, sources).detect_shift(HEADS, 0)
 
 
 def fit_rows(*parts):
     data = create_data(*parts)
-    return data, fit_probe(SimpleNamespace(recipe=RECIPE, task=TASK), data, None)
+    return data, fit_probe(SimpleNamespace(recipe=RECIPE, heads=HEADS), data, None)
 
 
 def predict_rows(probe, rows):
@@ -60,7 +60,7 @@ LAB = draw_rows("abc" * 100, "lab")
 
 def test_shifted_source_teaches_new_class_and_calibrates_alone():
     data, probe = fit_rows(LAB, draw_rows("abd" * 14, "field", is_shifted=True))
-    assert data.sources.is_target.sum() == probe.risk.sample_count == 42
+    assert data.sources.is_shifted.sum() == probe.calibration.risk.sample_count == 42
     for rows in draw_rows("abd" * 99, "field", is_shifted=True, seed=1), draw_rows("abc" * 99, "lab", seed=1):
         is_correct, status = predict_rows(probe, rows)
         assert is_correct.mean() > 0.9
@@ -77,8 +77,8 @@ def test_accurate_large_source_does_not_hide_errors_of_shifted_source():
 @pytest.mark.parametrize(("labels", "is_shifted"), [("abc" * 10, False), ("d" * 30, True)], ids=["alike", "new class"])
 def test_source_without_measurable_shift_is_calibrated_with_the_rest(labels, is_shifted):
     data, probe = fit_rows(LAB, draw_rows(labels, "field", is_shifted=is_shifted))
-    assert not data.sources.is_target.any()
-    assert probe.risk.sample_count == 330
+    assert not data.sources.is_shifted.any()
+    assert probe.calibration.risk.sample_count == 330
 
 
 @pytest.mark.parametrize(
@@ -91,13 +91,13 @@ def test_source_without_measurable_shift_is_calibrated_with_the_rest(labels, is_
 )
 def test_domain_without_measured_error_rate_stays_unfamiliar(rows):
     _, probe = fit_rows(LAB, rows)
-    assert probe.risk.sample_count == 300
+    assert probe.calibration.risk.sample_count == 300
     assert (predict_rows(probe, draw_rows("abc" * 30, "field", is_shifted=True, seed=1))[1] == 2).all()
 
 
 def test_augmented_variants_do_not_make_source_shifted():
     variants = draw_rows("abc" * 10, "field", is_shifted=True, augmentation_seed=1)
-    assert not create_data(LAB, draw_rows("abc" * 10, "field"), variants).sources.is_target.any()
+    assert not create_data(LAB, draw_rows("abc" * 10, "field"), variants).sources.is_shifted.any()
 
 
 def test_fold_detects_shift_without_its_test_labels(monkeypatch):
@@ -106,7 +106,7 @@ def test_fold_detects_shift_without_its_test_labels(monkeypatch):
     def predict_first_fold(test_label):
         test_requests = [SampleRequest(replace(each.sample, label=test_label)) for each in requests[20:]]
         data = create_data(LAB, (requests[:20] + test_requests, embeddings))
-        context = SimpleNamespace(recipe=RECIPE, task=TASK, manifest=Manifest([]))
+        context = SimpleNamespace(recipe=RECIPE, heads=HEADS, manifest=Manifest([]))
         features = object.__new__(FrozenFeatures)
         vars(features).update(data=data, _context=context, _patch_rows=np.empty(0))
         monkeypatch.setattr(probe_folds, "load_frozen_features", lambda *_: features)
@@ -118,15 +118,15 @@ def test_fold_detects_shift_without_its_test_labels(monkeypatch):
 
 
 def test_target_and_other_rows_have_equal_total_weight():
-    targets, is_target = np.eye(4, dtype=np.float32)[[0] * 30 + [1] * 10 + [0, 1, 1, 1]], np.arange(44) >= 40
-    weights = compute_source_weights(TASK, targets, is_target, balance=True)
+    targets, is_shifted = np.eye(4, dtype=np.float32)[[0] * 30 + [1] * 10 + [0, 1, 1, 1]], np.arange(44) >= 40
+    weights = compute_source_weights(HEADS.first, targets, is_shifted, balance=True)
     np.testing.assert_allclose(weights[[0, 30, 40, 41]], [2 / 30, 2 / 10, 2, 2 / 3], rtol=1e-6)
 
 
 def test_small_source_is_held_out_whole_beyond_sample_limit(monkeypatch):
-    monkeypatch.setattr(cross_validation, "CALIBRATION_SAMPLE_COUNT", 10)
+    monkeypatch.setattr(splitting, "CALIBRATION_SAMPLE_COUNT", 10)
     rows = np.arange(120)
-    folds = cross_validation.make_grouped_folds(rows % 2, list(map(str, rows)), 0, rows >= 100)
+    folds = splitting.create_calibration_folds(rows % 2, list(map(str, rows)), 0, rows >= 100)
     assert [len(fold.held_out) for fold in folds] == [24, 4, 4, 4, 4]
     assert set(rows[100:]) < set(np.concatenate([fold.held_out for fold in folds]))
 
@@ -141,7 +141,7 @@ def test_scale_groups_keep_ratios_between_columns():
 
 
 def test_projection_preserves_basis_rows(monkeypatch):
-    monkeypatch.setattr(probe_inputs, "MAX_RANK", 8)
+    monkeypatch.setattr(probe_inputs.ridge, "MAX_RANK", 8)
     embeddings = np.float32(np.random.default_rng(0).normal(size=(100, 200)))
     transform, inputs = probe_inputs.fit_probe_transform(
         embeddings.__getitem__, 100, [slice(0, 200)], 1, 0, basis_rows=[98, 99]
