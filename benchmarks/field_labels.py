@@ -21,7 +21,7 @@ from plantkeras.runs import Run
 from plantkeras.sources import SourceOptions
 from plantkeras.sources.loader import load_dataset
 from plantkeras.training.active_learning.pool_outputs import compute_pool_outputs
-from plantkeras.training.active_learning.selection import select_images
+from plantkeras.training.active_learning.selection import compute_uncertainty, select_images
 from plantkeras.training.dataset import read_dataset
 from plantkeras.training.fitting import create_context, create_network
 from plantkeras.training.probe.fit import fit_probe
@@ -75,14 +75,14 @@ def simulate_seed(simulation: Simulation, seed: int, count: int, round_count: in
         return [*accuracies, *rates]
 
     yield f"{count} random", compute_scores(*simulation.fit_and_predict(pool[:count].tolist()))
-    labeled, probabilities, groups = list[int](), None, [simulation.samples[row].group for row in pool]
+    labeled, uncertainties, groups = list[int](), list[float](), [simulation.samples[row].group for row in pool]
     select_rows = partial(
         select_images, simulation.embeddings[pool], groups=groups, scale_groups=simulation.scale_groups
     )
     for _ in range(round_count):
-        labeled += select_rows(count, probabilities=probabilities, labeled=labeled)
+        labeled += select_rows(count, uncertainties=uncertainties, labeled=labeled)
         predictions, out_of_fold_accuracy = simulation.fit_and_predict(pool[labeled].tolist())
-        probabilities = np.array([list(predictions.predictions[row].probabilities.values()) for row in pool])
+        uncertainties = [compute_uncertainty(predictions.predictions[row]) for row in pool]
         yield f"{len(labeled)} suggested", compute_scores(predictions, out_of_fold_accuracy)
 
 

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from plantkeras.heads import restore_heads
 from plantkeras.images.preprocessing import IMAGE_INPUT
 from plantkeras.models.factory import build_network
 from plantkeras.recipes import Recipe, load_recipe
-from plantkeras.tasks import create_task
 from plantkeras.training.distributed.strategy import get_distributed_context
 from plantkeras.training.end_to_end.optimizers import create_optimizer
 from plantkeras.training.end_to_end.steps import StepRunner
@@ -36,7 +36,7 @@ def build_plantkeras_step(recipe: Recipe, images: np.ndarray, labels: np.ndarray
         model = build_network(recipe, len(CLASSES), distributed.fastest_precision)
         model.optimizer = create_optimizer(recipe, distributed.fastest_precision)
         model.optimizer.build(model.trainable_weights)
-    runner = StepRunner(model, create_task(CLASSES), distributed, weight_decay=recipe.weight_decay)
+    runner = StepRunner(model, restore_heads({"classes": CLASSES}), distributed, weight_decay=recipe.weight_decay)
     batch = {IMAGE_INPUT: tf.constant(images)}, tf.one_hot(labels, len(CLASSES)), tf.ones(len(labels))
     return lambda: runner.train_step(batch, tf.constant(0, tf.int64)).numpy()
 

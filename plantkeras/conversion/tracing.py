@@ -12,7 +12,6 @@ from keras import ops
 
 from plantkeras.compat import flatten_layers
 from plantkeras.conversion.quantization import quantize_weights
-from plantkeras.conversion.quantization import round_kernels as round_kernels
 
 
 def call_with_named_inputs(model: keras.Model, inputs: Mapping[str, tf.Tensor], *, training: bool = False) -> Any:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from plantkeras.exporters.runtimes import Runtime, load_litert, load_onnx, load_saved_model
+from plantkeras.heads import HeadList
 from plantkeras.inference.model_file import load_model_file
 from plantkeras.runs import Run
-from plantkeras.tasks import Task
 
 if TYPE_CHECKING:
     from plantkeras.conversion.converter import ConvertedModel
@@ -18,12 +18,12 @@ class ExportFormat(NamedTuple):
 
     Attributes:
         write: Takes a run, the output path, and whether to quantize the weights to int8.
-        load: Takes the path of an export, and the task that decodes its outputs.
+        load: Takes the path of an export, and the heads that decode its outputs.
         file_name: The default name inside an output directory. None if the export is itself a directory.
     """
 
     write: Callable[[Run, Path, bool], None]
-    load: Callable[[Path, Task], Runtime]
+    load: Callable[[Path, HeadList], Runtime]
     file_name: str | None
 
 

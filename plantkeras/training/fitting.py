@@ -45,7 +45,7 @@ def train_model(run: Run, recipe: Recipe, dataset: Dataset) -> TrainedModel:
 
 def create_network(recipe: Recipe, dataset: Dataset) -> keras.Model:
     """Return the network of `recipe` with its initial weights, and log the devices and the input's shape."""
-    from plantkeras.conversion.tracing import round_kernels
+    from plantkeras.conversion.quantization import round_kernels
     from plantkeras.training.distributed.strategy import get_distributed_context
     from plantkeras.training.initialization import initialize_network
 

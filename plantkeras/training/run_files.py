@@ -53,12 +53,11 @@ def write_models(run: Run, model: TrainedModel) -> Iterator[None]:
 
 
 def write_converted_models(run: Run, model: TrainedModel) -> None:
-    """Write model.onnx, if the network converts to it, and model.tflite."""
+    """Write model.onnx and model.tflite."""
     converted = attach_head(model.converted_backbone, model.build_head_model(), model.verdict.metadata)
     for path, content in (run.onnx_file, converted.to_onnx()), (run.litert_file, converted.to_litert()):
-        if content:
-            with write_atomically(path) as partial:
-                partial.write_bytes(content)
+        with write_atomically(path) as partial:
+            partial.write_bytes(content)
 
 
 def _write_tensorflow_models(run: Run, model: TrainedModel) -> None:

@@ -24,6 +24,7 @@ def serve(model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, advice:
     """
     with suppress_native_logs():
         predictor = Predictor(model)
-    app = create_app(predictor, Path(model).expanduser(), read_advice(advice, predictor.classes))
+    entries = read_advice(advice, predictor.classes, bool(predictor.thresholds))
+    app = create_app(predictor, Path(model).expanduser(), entries)
     limit_retained_memory()
     run_server(app, host, port)

@@ -15,7 +15,7 @@ from plantkeras.exporters.saved_model import write_saved_model
 from plantkeras.images.codec import resize_image
 from plantkeras.layers import Verdict
 from plantkeras.models import REGISTRY, create_model
-from plantkeras.models.factory import build_inference_model, extract_backbone, extract_head
+from plantkeras.models.factory import extract_backbone, extract_head
 from plantkeras.sources.synthetic import LABELS, draw_leaf
 
 
@@ -55,7 +55,7 @@ def write_all_formats(name, directory):
     }
     run_train_step(network, inputs)
     verdict = create_sensitive_verdict(network, inputs)
-    model = build_inference_model(network, verdict)
+    model = keras.Model(network.input, verdict([network.get_layer("features").output, network.output]))
     backbone = convert_backbone(extract_backbone(network), "float32")
     converted = attach_head(backbone, extract_head(network, verdict), verdict.metadata)
 

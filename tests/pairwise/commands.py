@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import math
-import re
 import tomllib
 from pathlib import Path
 from unittest import mock
@@ -20,9 +19,9 @@ from plantkeras.images.codec import decode_image
 from plantkeras.inference.predictor import Predictor
 from plantkeras.runs import Run
 from plantkeras.sources.synthetic import draw_leaf
-from plantkeras.tasks import create_task
 from plantkeras.utils.csv_io import read_csv
 from tests.apps.server.running_server import serve_in_thread
+from tests.synthetic_predictions import make_heads
 
 CLASSES = ["healthy", "powdery_mildew", "rust"]
 IMAGES_PER_CLASS = 16
@@ -130,7 +129,7 @@ def check_export(run, format, int8, path):
     # Rounding may change the labels of a head whose classes are nearly tied, or of a backbone that int8 degrades.
     is_exact = not int8 and (format in ("onnx", "web") or run.recipe.litert != "int8")
     if exit_code and not is_exact and not is_accurate(run):
-        assert re.search("significantly below the required|has no model.tflite", errors.getvalue())
+        assert "significantly below the required" in errors.getvalue()
         assert not path.exists()
         return
     assert exit_code == 0, errors.getvalue()
@@ -140,7 +139,7 @@ def check_export(run, format, int8, path):
         content = b"".join((path / part["url"]).read_bytes() for part in parts)
         format, path = "onnx", path / "joined.onnx"
         path.write_bytes(content)
-    runtime, expected = FORMATS[format].load(path, create_task(run.classes)), read_csv(run.predictions_file)
+    runtime, expected = FORMATS[format].load(path, make_heads(run.classes)), read_csv(run.predictions_file)
     labels = [runtime(inputs).label for inputs in read_test_inputs(run)]
     assert sum(label != row["predicted"] for label, row in zip(labels, expected, strict=True)) <= 1
     # float32 takes four bytes for each parameter. DINOv2's unused position embeddings are not exported.

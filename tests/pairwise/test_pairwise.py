@@ -73,8 +73,8 @@ def test_default_recipe_with_default_blocks_exports_in_every_format(image_direct
     predictor, images = Predictor(run), commands.read_test_inputs(run)
     expected = list(map(predictor.predict_inputs, images))
     for format, path in ("litert", run.litert_file), ("savedmodel", run.saved_model):
-        actual = map(FORMATS[format].load(path, predictor.task), images)
-        assert all(map(is_numerically_equal, expected, actual, strict=True))
+        actual = map(FORMATS[format].load(path, predictor.heads), images)
+        assert all(is_numerically_equal(predictor.heads, *pair) for pair in zip(expected, actual, strict=True))
     for format in EXPORT_FORMATS:
         commands.check_export(run, format, "--int8", tmp_path / format)
 

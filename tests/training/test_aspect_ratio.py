@@ -139,7 +139,7 @@ def test_landscape_transformer_trains_reloads_and_exports(source, image_paths, t
     probabilities = load_keras_model(run)(np.float32([inputs]))["probabilities"][0]
     np.testing.assert_allclose(probabilities, list(run.predict(image_paths)[1].probabilities.values()), atol=2e-3)
     assert not plantkeras.explain(run, image_paths).failed
-    assert plantkeras.export(run, format="onnx", out=tmp_path / "model.onnx").agreement.labels == 1
+    assert plantkeras.export(run, format="onnx", out=tmp_path / "model.onnx").agreement.rates["labels"] == 1
 
 
 @pytest.mark.parametrize("name", AUGMENTATIONS)

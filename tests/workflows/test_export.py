@@ -95,8 +95,7 @@ def test_train_ships_no_file_that_disagrees(format, name, leaves, tiny, tmp_path
     assert f"the run has no {name}. It agreed with model.onnx on" in capfd.readouterr().err
     assert plantkeras.predict(run.path, next(leaves.glob("rust/*")))[0].label in run.classes
     if format == "litert":
-        with pytest.raises(InputError, match=r"has no model\.tflite"):
-            plantkeras.export(run, format="litert", out=tmp_path / "model.tflite")
+        assert plantkeras.export(run, format="litert", out=tmp_path / "model.tflite").agreement.rates["labels"] == 1
 
 
 def test_export_command_writes_file_that_predict_loads(fast_run, leaves, tmp_path, capsys):

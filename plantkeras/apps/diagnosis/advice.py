@@ -28,10 +28,10 @@ class AdviceEntry(TypedDict):
     language: str
 
 
-def read_advice(path: PathLike | None, classes: Sequence[str]) -> list[AdviceEntry]:
+def read_advice(path: PathLike | None, classes: Sequence[str], is_multilabel: bool = False) -> list[AdviceEntry]:
     """Return the rows of any table at `path` that apply to `classes`, in order, with labels spelled as in `classes`.
 
-    A `healthy` row that is no class serves the empty list of labels, unless `none` has a row.
+    If `is_multilabel`, a `healthy` row that is no class serves the empty list of labels, unless `none` has a row.
     Rows of other labels, and classes without a row, are logged as warnings.
 
     Raises:
@@ -54,7 +54,7 @@ def read_advice(path: PathLike | None, classes: Sequence[str]) -> list[AdviceEnt
         language = unicodedata.normalize("NFKC", language).removesuffix(".")  # Otherwise a tag is read as a name.
         language = languages_by_key.setdefault(make_match_key(language), language)
         entry = AdviceEntry(label=label or NO_LABELS, name=name, advice=advice, language=language)
-        if label is None and is_healthy_label(cell):
+        if label is None and is_multilabel and is_healthy_label(cell):
             healthy_entries.setdefault((NO_LABELS, language), entry)
         elif label is None:
             unknown_labels.append(cell)

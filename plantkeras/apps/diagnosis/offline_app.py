@@ -16,6 +16,7 @@ from plantkeras.apps.diagnosis import page
 from plantkeras.apps.diagnosis.advice import AdviceEntry, read_advice
 from plantkeras.apps.diagnosis.onnx_runtime import SCRIPT_NAME, RuntimeFiles, load_onnx_runtime
 from plantkeras.errors import InputError
+from plantkeras.heads import restore_run_heads
 from plantkeras.images.preprocessing import SEGMENTED_INPUT
 from plantkeras.inference.predictor import Predictor
 from plantkeras.reports.model_card import read_model_card
@@ -47,7 +48,7 @@ class OfflineApp:
                 f"{run.path} has a segmented view, which a browser cannot compute. "
                 "Use `plantkeras serve`, or train without that view."
             )
-        return cls(run, read_advice(advice_table, predictor.classes), load_onnx_runtime())
+        return cls(run, read_advice(advice_table, predictor.classes, bool(predictor.thresholds)), load_onnx_runtime())
 
     @staticmethod
     def create_directory(directory: Path) -> Path:
@@ -59,7 +60,7 @@ class OfflineApp:
         """Write the app into `directory`, and replace the model that it already holds with the model's parts."""
         model = (directory / MODEL_NAME).read_bytes()
         (directory / MODEL_NAME).unlink()
-        card = read_model_card(self.run).encode()
+        card = read_model_card(self.run, restore_run_heads(self.run)).encode()
         card_name = f"model_card-{page.hash_content(card)}.html"
         model_parts = list(_write_parts(directory, "model", model))
         runtime_parts = list(_write_parts(directory, "onnxruntime", self.runtime.gzipped_wasm))

@@ -80,7 +80,8 @@ def _convert_table(
     path: Path, table: ImageTable, options: SourceOptions, resolver: ImagePathResolver, directory: Path
 ) -> list[Record]:
     """Replace the columns of paths, labels and grades in `table` by what `train` reads from them. Keep all others."""
-    task_columns = table.match_columns({"task"}) if "suggested_label" in table.header else []  # `suggest` wrote it.
+    is_suggested = any(heading == "suggested_label" or heading.startswith("p(") for heading in table.header)
+    task_columns = table.match_columns({"task"}) if is_suggested else []
     options = _apply_suggested_options(options, table, task_columns)
     columns = find_columns(table, options, requires_labels=False)
     columns = replace(columns, labels=columns.labels or table.match_columns({"label"}))

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from plantkeras.conversion.converter import convert_backbone
-from plantkeras.conversion.tracing import round_kernels
+from plantkeras.conversion.quantization import round_kernels
 from plantkeras.datasets.manifest import Sample
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.layers import Verdict
@@ -20,7 +20,6 @@ from plantkeras.models.registry import get_max_aspect_ratio
 from plantkeras.predictions import Prediction
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
-from plantkeras.tasks import restore_task
 from plantkeras.training.active_learning.pool import Pool
 from plantkeras.training.active_learning.selection import compute_uncertainty, select_images
 from plantkeras.training.aspect_ratio import choose_aspect_ratio
@@ -77,7 +76,7 @@ def compute_pool_outputs(
             inputs["patches"] = cache.get_outputs(extractor, "patches", [requests[row] for row in rows])
         batch = {name: np.asarray(value) for name, value in head(inputs, training=False).items()}
         outputs += [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
-    return embeddings, list(map(restore_task(verdict.metadata).decode_outputs, outputs))
+    return embeddings, list(map(verdict.heads.decode_outputs, outputs))
 
 
 def _build_untrained_network(recipe: Recipe, pool: Pool) -> keras.Model:

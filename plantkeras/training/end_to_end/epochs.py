@@ -10,8 +10,8 @@ from keras import ops
 from numpy.typing import NDArray
 
 from plantkeras.errors import InputError
+from plantkeras.heads import HeadList
 from plantkeras.recipes import Recipe
-from plantkeras.tasks.base import Task
 from plantkeras.utils.console import log_info
 
 DIVERGENCE_THRESHOLD = 1e12
@@ -40,9 +40,9 @@ class StepTotals(NamedTuple):
         return self.correct_count / self.sample_count
 
 
-def compute_totals(task: Task, logits: Any, targets: Any, weights: Any) -> Any:
+def compute_totals(heads: HeadList, logits: Any, targets: Any, weights: Any) -> Any:
     """Return the `StepTotals` of a batch as a tensor of shape (4,). Rows whose `weights` are 0 are padding."""
-    losses, is_correct = task.compute_loss(targets, logits)
+    losses, is_correct = heads.compute_loss(targets, logits)
     is_sample = ops.sign(weights)
     return ops.sum(ops.stack([losses * weights, weights, is_correct * is_sample, is_sample]), axis=1)
 

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from plantkeras.conversion.converter import select_outputs
-from plantkeras.conversion.tracing import round_kernels
+from plantkeras.conversion.converter import convert_backbone, select_outputs
+from plantkeras.conversion.quantization import round_kernels
 from plantkeras.heads.calibration.held_out import HeldOutOutputs, calibrate_verdict
 from plantkeras.heads.calibration.ood import compute_ood_scores, fit_ood_detector
 from plantkeras.models.factory import build_network, extract_backbone, extract_head, get_ood_dimension
@@ -27,12 +27,13 @@ OOD_SAMPLES_PER_CLASS = 200
 def train_end_to_end(context: TrainingContext, network: keras.Model) -> TrainedModel:
     """Train `network` under the distribution strategy, and calibrate it on the validation samples."""
     recipe, heads, distributed = context.recipe, context.heads, context.distributed
+    convert_backbone(extract_backbone(network), "float32")  # Reports an unsupported layer before the first epoch.
     # A mirrored, mixed-precision clone is trained, so that `network` stays float32.
     with distributed.strategy.scope():
         clone = build_network(recipe, heads.logit_count, distributed.resolve_precision(recipe.precision))
     clone.set_weights(network.get_weights())
     datasets = _build_dataset(context, "train", balance=recipe.balance), _build_dataset(context, "val", balance=False)
-    state = fit_model(clone, heads, *datasets, recipe, distributed, context.run)
+    state = fit_model(clone, heads, datasets, recipe, distributed, context.run)
     network.set_weights(clone.get_weights())
     if recipe.litert == "int8-weights":
         round_kernels(network)  # Every model file then holds the same weights.

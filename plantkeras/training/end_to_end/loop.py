@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from plantkeras.errors import TrainingError
+from plantkeras.heads import HeadList
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
-from plantkeras.tasks.base import Task
 from plantkeras.training.distributed.error_translation import is_out_of_memory
 from plantkeras.training.distributed.strategy import DistributedContext
 from plantkeras.training.end_to_end.checkpoints import CheckpointManager, TrainingState
@@ -39,9 +39,8 @@ from plantkeras.utils.text import format_count
 
 def fit_model(
     model: keras.Model,
-    task: Task,
-    train: LabeledDataset,
-    validation: LabeledDataset,
+    heads: HeadList,
+    datasets: tuple[LabeledDataset, LabeledDataset],
     recipe: Recipe,
     distributed: DistributedContext,
     run: Run,
@@ -54,7 +53,8 @@ def fit_model(
     Raises:
         TrainingError: If the loss diverges.
     """
-    steps = StepRunner(model, task, distributed, weight_decay=recipe.weight_decay, seed=recipe.seed)
+    train, validation = datasets
+    steps = StepRunner(model, heads, distributed, weight_decay=recipe.weight_decay, seed=recipe.seed)
     batch_size = compute_global_batch_size(recipe.batch_size, len(train), distributed.replica_count)
     with distributed.strategy.scope():
         model.optimizer = create_optimizer(recipe, distributed.resolve_precision(recipe.precision))

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from plantkeras.compat import override_seed_generators
 from plantkeras.conversion.tracing import call_with_named_inputs
-from plantkeras.tasks.base import Task
+from plantkeras.heads import HeadList
 from plantkeras.training.distributed.strategy import DistributedContext
 from plantkeras.training.end_to_end.epochs import StepTotals, compute_totals, has_weight_decay, pad_batches
 from plantkeras.training.end_to_end.winograd import override_convolutions
@@ -29,9 +29,15 @@ class StepRunner:
     """
 
     def __init__(
-        self, model: keras.Model, task: Task, distributed: DistributedContext, *, weight_decay: float = 0, seed: int = 0
+        self,
+        model: keras.Model,
+        heads: HeadList,
+        distributed: DistributedContext,
+        *,
+        weight_decay: float = 0,
+        seed: int = 0,
     ) -> None:
-        self.model, self._task, self._distributed = model, task, distributed
+        self.model, self._heads, self._distributed = model, heads, distributed
         self._weight_decay, self._seed = weight_decay, seed
         self._micro_batch_size: int | None = None
         self.train_step = self._distribute_step(self._train_replica)
@@ -77,7 +83,7 @@ class StepRunner:
         inputs, targets, weights = batch
         with override_convolutions(self.model) if self._distributed.prefers_winograd else nullcontext():
             logits = call_with_named_inputs(self.model, inputs, training=training)
-        return compute_totals(self._task, logits, targets, weights)
+        return compute_totals(self._heads, logits, targets, weights)
 
     def _train_replica(self, batch: Batch, step: tf.Tensor) -> tf.Tensor:
         optimizer, weights = self.model.optimizer, self.model.trainable_weights

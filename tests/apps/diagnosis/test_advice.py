@@ -10,9 +10,9 @@ HEADER = "label,name,advice,language\n"
 
 @pytest.fixture
 def read_table(tmp_path):
-    def write_and_read(text, encoding="utf-8", classes=CLASSES):
+    def write_and_read(text, encoding="utf-8", classes=CLASSES, is_multilabel=False):
         (tmp_path / "advice.csv").write_text(text, encoding=encoding)
-        return [tuple(entry.values()) for entry in read_advice(tmp_path / "advice.csv", classes)]
+        return [tuple(entry.values()) for entry in read_advice(tmp_path / "advice.csv", classes, is_multilabel)]
 
     return write_and_read
 
@@ -34,8 +34,9 @@ def test_advice_reads_spreadsheet_export_with_title_row(read_table):
 def test_healthy_row_serves_the_empty_list_of_labels_unless_none_has_a_row(read_table):
     text = f"{HEADER}healthy,Healthy,,en\nhealthy,Salama,,sw\nnone,Clean,,en\n"
     none_row = ("none", "Clean", "", "en")
-    assert read_table(text, classes=["rust"]) == [none_row, ("none", "Salama", "", "sw")]
-    assert [row[0] for row in read_table(text)] == ["healthy", "healthy", "none"]
+    assert read_table(text, classes=["rust"], is_multilabel=True) == [none_row, ("none", "Salama", "", "sw")]
+    assert read_table(text, classes=["rust"]) == [none_row]
+    assert [row[0] for row in read_table(text, is_multilabel=True)] == ["healthy", "healthy", "none"]
 
 
 def test_advice_reads_workbook(tmp_path):

@@ -9,6 +9,7 @@ import plantkeras
 from plantkeras.apps.diagnosis.offline_app import MAX_PART_BYTES
 from plantkeras.apps.diagnosis.onnx_runtime import load_onnx_runtime
 from plantkeras.errors import InputError
+from plantkeras.heads import restore_run_heads
 from plantkeras.reports.model_card import read_model_card
 from plantkeras.runs import Run
 from tests.apps.diagnosis.markup import MARKUP
@@ -20,7 +21,7 @@ def test_service_worker_lists_every_other_file(web_export):
     assert listed_names == {path.name for path in web_export.path.iterdir()} - {"service-worker.js"}
     assert listed_names >= {"index.html", "manifest.json", "app.json", "onnxruntime.js"}
     assert max(path.stat().st_size for path in web_export.path.iterdir()) <= MAX_PART_BYTES <= 25 * 2**20
-    assert (web_export.agreement.labels, web_export.agreement.statuses) == (1, 1)
+    assert (web_export.agreement.rates["labels"], web_export.agreement.rates["statuses"]) == (1, 1)
 
 
 def test_cached_runtime_needs_no_registry(web_export, monkeypatch):
@@ -49,7 +50,7 @@ def test_exported_model_card_has_no_markup_or_path_from_the_data(web_export, mar
 def test_run_without_model_card_gets_one_without_date(markup_run, tmp_path):
     run = Run.open(shutil.copytree(markup_run.path, tmp_path / "run"))
     run.model_card_file.unlink()
-    card = read_model_card(run)
+    card = read_model_card(run, restore_run_heads(run))
     assert "Date not recorded" in card
     assert str(date.today().year) not in card
     assert "contains no pretrained weights" in card

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import plantkeras
-from plantkeras.tasks.multiclass import MulticlassTask
 from plantkeras.training.distributed import strategy
 from plantkeras.training.distributed.hardware import GPUInfo
 from plantkeras.training.embeddings import cache
@@ -24,9 +23,9 @@ def train_with_mock_gpu(recipe, output_directory, settings):
 @pytest.mark.parametrize("precision", ["float32", "int8-weights", "int8"])
 def test_gpu_run_is_calibrated_on_embeddings_of_shipped_backbone(tiny, tmp_path, monkeypatch, precision):
     settings, logits, runtimes = tiny | {"litert": precision, "penalty": 0.01}, [], []
-    calibrate, compute = MulticlassTask.calibrate, cache.compute_outputs
+    calibrate, compute = probe_fit.calibrate_verdict, cache.compute_outputs
     monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(MulticlassTask, "calibrate", lambda *args: logits.append(args[2].logits) or calibrate(*args))
+    monkeypatch.setattr(probe_fit, "calibrate_verdict", lambda *args: logits.append(args[1].logits) or calibrate(*args))
     monkeypatch.setattr(cache, "compute_outputs", lambda *args: runtimes.append(args[0].runtime) or compute(*args))
     gpu_run = train_with_mock_gpu("apple", tmp_path / "gpu", settings)
     assert runtimes == (["cpu"] if precision == "int8" else ["keras"])  # No image is embedded twice.
@@ -42,9 +41,9 @@ def test_gpu_run_fits_patch_head_on_same_patches_as_cpu_run(tmp_path, monkeypatc
     patch_arrays, runtimes = [], []
     fit_patch_head, compute_outputs = frozen_features.fit_patch_head, cache.compute_outputs
 
-    def record_patches(patches, task, targets, *arguments):
+    def record_patches(patches, heads, targets, *arguments):
         patch_arrays.append(patches.read_rows(np.arange(len(targets))).astype(np.float32))
-        return fit_patch_head(patches, task, targets, *arguments)
+        return fit_patch_head(patches, heads, targets, *arguments)
 
     def record_runtime(extractor, pipeline, requests):
         runtimes.extend([extractor.runtime] if requests else [])

@@ -17,7 +17,7 @@ from plantkeras.training.end_to_end.steps import StepRunner
 from tests.training.end_to_end.toy_model import (
     CLASS_COUNT,
     DIMENSION,
-    TASK,
+    HEADS,
     build_toy_model,
     compute_reference_metrics,
     fit_toy_model,
@@ -101,7 +101,7 @@ def test_validation_with_final_batch_of_one_matches_saved_model(tmp_path):
 @run_on_two_cpus
 def test_evaluation_counts_each_sample_once():
     distributed = get_cpu_context(2)
-    steps = StepRunner(build_toy_model(), TASK, distributed)
+    steps = StepRunner(build_toy_model(), HEADS, distributed)
     for count in (1, 2, 7, 8, 9, 17):
         numbers = np.arange(count, dtype=np.float32)[:, np.newaxis]
         values = []
@@ -129,7 +129,7 @@ def test_float16_overflow_skips_step_on_both_replicas():
         model.optimizer = create_optimizer(Recipe(model="toy"), "mixed_float16")
         model.optimizer.build(model.trainable_weights)
     model.optimizer.dynamic_scale.assign(2.0**40)
-    kernel, steps = model.weights[0], StepRunner(model, TASK, distributed)
+    kernel, steps = model.weights[0], StepRunner(model, HEADS, distributed)
     before = kernel.numpy()
     (batch,) = steps.iterate_evaluation_batches(make_dataset(*make_vectors(8), balance=False), 8)
     steps.train_step(batch, tf.constant(0, tf.int64))
@@ -188,7 +188,7 @@ def test_random_masks_depend_only_on_replica_step_call_and_seed(kind):
         steps.train_step(batch, tf.constant(step, tf.int64))
         return set(outputs)
 
-    steps, reseeded = StepRunner(model, TASK, distributed), StepRunner(model, TASK, distributed, seed=1)
+    steps, reseeded = StepRunner(model, HEADS, distributed), StepRunner(model, HEADS, distributed, seed=1)
     first = collect_masks(steps, 0)
     assert len(first | collect_masks(steps, 1) | collect_masks(reseeded, 0)) == 3 * 2 * 2
     assert collect_masks(steps, 0) == first

@@ -7,7 +7,7 @@ from plantkeras.layers import DropConnectConv2D
 from plantkeras.training.distributed.strategy import DistributedContext
 from plantkeras.training.end_to_end import winograd
 from plantkeras.training.end_to_end.steps import StepRunner
-from tests.training.end_to_end.toy_model import TASK, get_cpu_context
+from tests.training.end_to_end.toy_model import HEADS, get_cpu_context
 
 
 def compute_output_and_gradients(function, arguments):
@@ -63,7 +63,7 @@ def test_train_step_gives_same_weights_with_winograd_convolutions(monkeypatch):
     for prefers_winograd in True, False:
         monkeypatch.setattr(DistributedContext, "prefers_winograd", prefers_winograd)
         model.set_weights(initial_weights)
-        step = StepRunner(model, TASK, distributed).train_step.get_concrete_function(batch, tf.constant(0, tf.int64))
+        step = StepRunner(model, HEADS, distributed).train_step.get_concrete_function(batch, tf.constant(0, tf.int64))
         step(batch, tf.constant(0, tf.int64))
         updates.append([after - before for after, before in zip(model.get_weights(), initial_weights, strict=True)])
         gather_counts.append(sum(operation.type == "GatherV2" for operation in step.graph.get_operations()))

@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from plantkeras.recipes import Recipe
 from plantkeras.runs import Run
-from plantkeras.tasks import create_task
 from plantkeras.training.distributed.strategy import DistributedContext
 from plantkeras.training.end_to_end.checkpoints import TrainingState
 from plantkeras.training.end_to_end.loop import fit_model
 from plantkeras.training.input_pipeline.batching import LabeledDataset
+from tests.synthetic_predictions import make_heads
 
 DIMENSION, CLASS_COUNT = 6, 3
-TASK = create_task("abc")
+HEADS = make_heads("abc")
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def make_dataset(vectors, labels, *, balance=False):
         return tf.data.Dataset.from_tensor_slices({"vector": vectors[rows]})
 
     targets = np.eye(CLASS_COUNT, dtype=np.float32)[labels]
-    return LabeledDataset(load_inputs, targets, TASK.compute_sample_weights(targets, balance=balance))
+    return LabeledDataset(load_inputs, targets, HEADS.compute_sample_weights(targets, balance=balance))
 
 
 def build_toy_model(*, stochastic=False, precision="float32"):
@@ -71,7 +71,7 @@ def fit_toy_model(run_directory, *, replica_count=1, stochastic=False, **setting
     with distributed.strategy.scope():
         model = build_toy_model(stochastic=stochastic, precision=recipe.precision)
     train, validation = make_dataset(*make_vectors(49), balance=True), make_dataset(*make_vectors(17, seed=1))
-    return FittedModel(model, fit_model(model, TASK, train, validation, recipe, distributed, run))
+    return FittedModel(model, fit_model(model, HEADS, (train, validation), recipe, distributed, run))
 
 
 def compute_reference_metrics(model):

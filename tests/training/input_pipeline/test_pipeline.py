@@ -6,9 +6,9 @@ from PIL import Image
 
 from plantkeras.images.preprocessing import Preprocessor
 from plantkeras.sources import load_dataset
-from plantkeras.tasks import create_task
 from plantkeras.training.input_pipeline.pipeline import InputPipeline, SampleRequest
 from plantkeras.training.input_pipeline.records import ensure_records
+from tests.synthetic_predictions import make_heads
 
 PREPROCESSOR = Preprocessor((48, 48), ["photo", "segmented"])
 
@@ -46,6 +46,6 @@ def test_training_requests_use_provided_and_computed_masks(sample, tmp_path):
 
 
 def test_balanced_weights_sum_equally_per_class():
-    task, labels = create_task(["common", "rare"]), np.array([0] * 9 + [1])
-    assert np.bincount(labels, task.compute_sample_weights(np.eye(2)[labels], balance=True)) == pytest.approx([5, 5])
-    assert task.compute_sample_weights(np.eye(2)[labels], balance=False).tolist() == [1] * 10
+    heads, labels = make_heads(["common", "rare"]), np.array([0] * 9 + [1])
+    assert np.bincount(labels, heads.compute_sample_weights(np.eye(2)[labels], balance=True)) == pytest.approx([5, 5])
+    assert heads.compute_sample_weights(np.eye(2)[labels], balance=False).tolist() == [1] * 10
