@@ -1,5 +1,6 @@
 """The commands and code in the README and the manual work as written."""
 
+import json
 import os
 import re
 import shlex
@@ -86,7 +87,7 @@ def test_new_network_needs_one_builder_and_one_recipe(working_directory):
     # `python -m` imports this copy of the package, since it is in the working directory.
     package = shutil.copytree(ROOT / "plantkeras", working_directory / "plantkeras")
     for language, name in ("python", "models/shallow.py"), ("toml", "recipes/shallow.toml"):
-        (text,) = read_code_blocks("docs/architecture/README.md", language)
+        text, *_ = read_code_blocks("docs/architecture/README.md", language)
         (package / name).write_text(text, encoding="utf-8")
     arguments = "train", "images", "--recipe", "shallow", "--set", "epochs=2", "--out", "run"
     run_command(*PLANTKERAS, *arguments, cwd=working_directory)
@@ -96,13 +97,34 @@ def test_new_network_needs_one_builder_and_one_recipe(working_directory):
     assert "new-leaf.jpg: " in run_command(*PLANTKERAS, "predict", "run", "new-leaf.jpg", cwd=working_directory)
 
 
+def test_new_head_needs_one_directory_and_one_registration(working_directory):
+    heads = shutil.copytree(ROOT / "plantkeras", working_directory / "plantkeras") / "heads"
+    _, definition, registration = read_code_blocks("docs/architecture/README.md", "python")
+    (heads / "diseased").mkdir()
+    (heads / "diseased" / "__init__.py").write_text(definition, encoding="utf-8")
+    with (heads / "__init__.py").open("a", encoding="utf-8") as file:
+        file.write(registration)
+
+    def run_plantkeras(*arguments):
+        return run_command(*PLANTKERAS, *arguments, cwd=working_directory)
+
+    assert "Brier score" in run_plantkeras("train", "images", "--recipe=fast", "--set=image_size=96", "--out=run")
+    run = Run.open(working_directory / "run")
+    assert run.metrics["test"]["diseased"]["brier_score"] < 0.1  # A constant prediction scores 0.19.
+    assert all("Brier score" in page.read_text(encoding="utf-8") for page in (run.report_file, run.model_card_file))
+    assert run.saved_model.is_dir()  # `train` keeps it only if it passes each head's parity rule.
+    lines = run_plantkeras("predict", "run/model.tflite", "new-leaf.jpg", "images/healthy/healthy-0.jpg", "--json")
+    rust, healthy = (json.loads(line)["diseased"] for line in lines.splitlines())
+    assert healthy < 0.5 < rust
+
+
 def test_architecture_page_names_existing_code():
     page = (ROOT / "docs" / "architecture" / "README.md").read_text(encoding="utf-8")
     for path in re.findall(r"`(\w+/[\w/]+\.py)`", page):
         assert (ROOT / "plantkeras" / path).is_file() or (ROOT / path).is_file(), path
     code = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("plantkeras/**/*.py"))
     trace = page.partition("## A trace of `train`")[2].partition("\n## ")[0]
-    function_cells = " ".join(re.findall(r"^\| (?:\d \| )?(`.*?) \|", trace, re.MULTILINE))
+    function_cells = " ".join(re.findall(r"^\| (?:\d+ \| )?(`.*?) \|", trace, re.MULTILINE))
     function_names = re.findall(r"[`.]([a-z_]+)`", function_cells)
     assert function_names
     assert [name for name in function_names if f"def {name}(" not in code] == []

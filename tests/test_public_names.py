@@ -66,6 +66,7 @@ RESULT_ATTRIBUTES = {
 }
 IMPORT_PATHS = {
     "plantkeras": "InputError TrainingError layers models",
+    "plantkeras.heads.logit_head": "LogitHead",
     "plantkeras.models": "analyse lin_schema",
     "plantkeras.models.inputs": "single_view_input",
     "plantkeras.models.parts": "logits",
@@ -364,9 +365,8 @@ def test_saved_model_signatures_have_documented_names(get_result):
 
 
 def test_manual_shows_only_listed_functions():
-    listed = to_set(
-        *FUNCTIONS, *BUILDERS, *IMPORT_PATHS.values(), LAYER_CLASSES, "segmentation sources inputs parts registry"
-    )
+    modules = "segmentation sources inputs parts registry heads logit_head diseased"
+    listed = to_set(*FUNCTIONS, *BUILDERS, *IMPORT_PATHS.values(), LAYER_CLASSES, modules)
     dotted_paths = re.findall(r"\bplantkeras((?:\.\w+)+)", MANUAL_CODE) + re.findall(r"\bmodels(\.\w+)\(", MANUAL_CODE)
     assert set(re.findall(r"\w+", " ".join(dotted_paths))) - listed == {"load_model"}  # keras.models.load_model
     assert read_table_names("commands.md", "## Python") == set(FUNCTIONS)
