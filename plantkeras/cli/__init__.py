@@ -15,7 +15,7 @@ from plantkeras.errors import InputError, TrainingError
 
 EXIT_SUCCESS, EXIT_FAILURE, EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 FULL_INSTALL_MODULES = """httpx2 huggingface_hub jinja2 keras keras_hub markupsafe matplotlib msgspec onnx scipy sklearn
-    tensorboard tensorflow tensorflow_datasets tf2onnx"""
+    tensorboard tensorflow tensorflow_datasets"""
 """The dependencies that the package imports and the light install lacks."""
 
 

@@ -26,11 +26,9 @@ def print_predictions(model: str, source: list[str], output_format: str = "text"
 
     model_file: Any = load_model_file(model)
     predictor, per_leaf = plantkeras.load(model_file), "per_leaf" in options
-    if predictor.grades and predictor.grades != predictor.classes:
-        from plantkeras.reports.text import describe_ok_grades
-
-        metrics = run.metrics["test"] if (run := predictor.run) and run.metrics_file.is_file() else {}
-        print(describe_ok_grades(metrics), file=sys.stderr)
+    metrics = run.metrics.get("test", {}) if (run := predictor.run) and run.metrics_file.is_file() else {}
+    for note in filter(None, (head.describe_status_limit(metrics) for head in predictor.heads)):
+        print(note, file=sys.stderr)
     if "out" in options or _is_survey(source, options):
         options["photos_directory"] = options.pop("photos", None)
         return _print_survey(predict(model_file, source, **options), output_format, options.get("out", ""))

@@ -1,4 +1,4 @@
-"""The loading of a .onnx or .tflite file. It imports no image library, so that it can run while those are imported."""
+"""The loading of a .onnx or .tflite file."""
 
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -17,7 +17,7 @@ DECIMALS = 6
 
 
 class Estimate(NamedTuple):
-    """One row of the groups table. The field names are its columns, which docs/surveys.md describes."""
+    """One row of the groups table. The field names are its columns, which docs/reference/surveys.md describes."""
 
     statistic: str
     label: str | None

@@ -50,7 +50,7 @@ class Grouping:
             rows, results = zip(*members, strict=True)
             # Under --per-leaf, an image that is unreadable or cannot be segmented hides an unknown number of leaves.
             max_leaf_count = max(Counter(rows).values())
-            weights = [max_leaf_count if getattr(result, "leaf_index", None) is None else 1 for result in results]
+            weights = [max_leaf_count if result.leaf_index is None else 1 for result in results]
             clusters = map(self._get_cluster_key, rows, results, strict=True)
             estimates += ((rows[0].cells, each) for each in compute_estimates(results, clusters, weights, statistics))
         return create_output_table(self.headings, Estimate._fields, "group_", estimates)

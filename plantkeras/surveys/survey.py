@@ -67,7 +67,7 @@ class Survey:
         """Assign each of `results`, the predictions or measurements of `images`, to its row, and return them."""
         rows = iter(track_progress(self._rows, "Surveying"))
         for result in results:
-            if not getattr(result, "leaf_index", None):  # The first or only result of the next image.
+            if not result.leaf_index:  # The first or only result of the next image.
                 row = next(rows)
             self._joined.append((row, _adapt_result(result, row)))
         next(rows, None)  # Closes the progress bar.
@@ -94,6 +94,6 @@ def _adapt_result(result: Any, row: InputRow) -> Any:
     """Return `result` with the problem of its `row`, or with a leaf's box moved from the row's crop to its image."""
     if row.problem:
         return replace(result, reason=row.problem, path=None if row.image is None else get_image_path(row.image))
-    if isinstance(row.image, ImagePart) and row.image.box and (box := getattr(result, "box", None)):
+    if isinstance(row.image, ImagePart) and row.image.box and (box := result.box):
         return replace(result, box=box._replace(x=box.x + row.image.box[0], y=box.y + row.image.box[1]))
     return result

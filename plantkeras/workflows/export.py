@@ -50,7 +50,9 @@ class Export:
             f"Agreement  {self.agreement} with the run, on {format_count(self.agreement.count, 'image')}"
         )
         if self.has_segmented_input:
-            text += "\nIt has a segmented input, which takes the leaf on a black background. See docs/deployment.md."
+            text += (
+                "\nIt has a segmented input, which takes the leaf on a black background. See docs/reference/exports.md."
+            )
         return text
 
     def _repr_html_(self) -> str:

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from plantkeras.inference.result_lists import PredictionList, create_prediction_columns
-from plantkeras.predictions import LeafPrediction, Prediction, format_labels
+from plantkeras.predictions import Prediction, format_labels
 from plantkeras.surveys.grouping import Grouping
 from plantkeras.surveys.input_rows import InputRow
 from plantkeras.surveys.statistics import create_prediction_statistics
@@ -27,7 +27,7 @@ def summarize_images(images, plots=None, cluster_by=None):
 
 
 def create_leaves(prediction, count):
-    return [LeafPrediction(**vars(prediction), leaf_index=index) for index in range(count)]
+    return [replace(prediction, leaf_index=index) for index in range(count)]
 
 
 def create_graded(labels, severity, grades):

@@ -19,14 +19,6 @@ VERSION_COLUMN = "review_version"
 _PROBABILITY_HEADING = re.compile(r"p\((?P<is_grade>severity=)?(?P<name>.+)\)", re.DOTALL | re.IGNORECASE)
 
 
-def is_multilabel(records: list[Record]) -> bool:
-    return read_task(records) == MULTILABEL_TASK if records else False
-
-
-def has_only_grades(records: list[Record]) -> bool:
-    return read_task(records) == SEVERITY_TASK
-
-
 def read_task(records: list[Record]) -> str:
     """Return the task of `records`, as a value of the column `task`. A run does not state `SEVERITY_TASK`."""
     tasks = {record.get("task") for record in records}
