@@ -39,8 +39,8 @@ def main() -> None:
 
     run, predictor = arguments.run, Predictor(arguments.run)
     encoded_images = [sample.path.read_bytes() for sample in read_run_manifest(run).get_split("test")]
-    expected = list(predictor.stream(encoded_images))
     inputs = [predictor.preprocessor(image).inputs for image in encoded_images]
+    expected = list(map_in_threads(predictor.predict_inputs, inputs))
 
     for kind in arguments.kinds:
         name, _, int8 = kind.partition("-")

@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 import plantkeras
-from plantkeras.training import run_files as artifacts
+from plantkeras.heads.labels import classifier
 from plantkeras.utils.csv_io import read_csv, write_csv
 
 CHANGED_FRACTION, REVIEWED_FRACTION = 0.05, 0.075
@@ -37,7 +37,7 @@ def measure_recalls(table: Path, recipe: str, seed: int) -> dict[str, float]:
 
     with (
         tempfile.TemporaryDirectory() as directory,
-        mock.patch.object(artifacts, "write_label_issues", wraps=artifacts.write_label_issues) as writer,
+        mock.patch.object(classifier, "write_label_issues", wraps=classifier.write_label_issues) as writer,
     ):
         changed = write_changed_table(table, Path(directory, "changed.csv"), seed)
         run = plantkeras.train(Path(directory, "changed.csv"), recipe, out=Path(directory, "run"))

@@ -10,10 +10,10 @@ import numpy as np
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import CONFIDENCE_LEVEL, encode_groups
 from plantkeras.heads.labeled_predictions import encode_labels
+from plantkeras.heads.labels.comparison import read_predictions
 from plantkeras.reports.text import format_interval
 from plantkeras.runs import Run
 from plantkeras.utils.files import write_atomically
-from plantkeras.heads.labels.comparison import read_predictions
 from reproduce.chart import METRIC_TITLES, plot_study
 from reproduce.effects import Estimate, OutOfFold, estimate_metrics, format_verdict
 from reproduce.studies import Claim, Experiment, Study

@@ -159,7 +159,7 @@ def test_evaluate_excludes_training_images_of_stored_run(stored, name, source, o
 def test_stored_run_exports(stored, name, export_format, tmp_path):
     run = stored / name
     export = plantkeras.export(run, format=export_format, out=tmp_path / "export")
-    assert export.agreement.labels == export.agreement.statuses == 1
+    assert set(export.agreement.rates.values()) == {1}
     if export_format != "savedmodel":
         has_onnx = export_format == "onnx" and (run / "model.onnx").is_file()
         assert_stored_predictions(export.path, run, "model.onnx" if has_onnx else "model.tflite")

@@ -45,7 +45,8 @@ class Annotations(NamedTuple):
 class FittedLayers(Protocol):
     """The layers that a head has fitted itself, and their `history` of losses."""
 
-    history: list[dict[str, float]]
+    @property
+    def history(self) -> list[dict[str, float]]: ...
 
     def count_parameters(self) -> int: ...
 

@@ -73,7 +73,7 @@ class Scorer:
 
         def predict_sample(sample: Sample) -> Prediction:
             if (prediction := self.predictor.predict_image(read_verified_bytes(sample))).status == "error":
-                raise ImageDecodeError(prediction.reason)
+                raise ImageDecodeError(str(prediction.reason))
             return prediction
 
         if not (labeled := [sample for sample in self.annotations.manifest.included_samples if sample.label]):

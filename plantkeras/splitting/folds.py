@@ -42,7 +42,10 @@ def create_calibration_folds(
     """
     is_small = np.zeros(len(labels), bool) if is_small is None else is_small
     strata, folds = labels + is_small * (labels.max() + 1), list[Fold]()
-    fold_count, min_class_count = min(FOLD_COUNT, len(set(groups)), np.bincount(strata).max()), min(2, len(set(labels)))
+    fold_count, min_class_count = (
+        min(FOLD_COUNT, len(set(groups)), int(np.bincount(strata).max())),
+        min(2, len(set(labels))),
+    )
     for train, held_out in split_grouped_folds(strata, groups, fold_count, seed):
         held_out = held_out[np.isin(labels[held_out], labels[train])]
         if sum(len(fold.held_out) for fold in folds) >= CALIBRATION_SAMPLE_COUNT:

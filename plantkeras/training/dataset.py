@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -13,6 +13,8 @@ from plantkeras.datasets.manifest import SPLITS, Manifest, Sample
 from plantkeras.deduplication.grouping import group_related_samples
 from plantkeras.errors import InputError
 from plantkeras.evaluation.audit.summary import audit_manifest
+from plantkeras.heads import HeadList, create_heads
+from plantkeras.heads.base import Annotations
 from plantkeras.heads.masks.feature_layers import require_mask_support
 from plantkeras.recipes import Recipe
 from plantkeras.reports.audit_text import format_audit_summary, list_data_findings, list_shortcuts
@@ -45,6 +47,14 @@ class Dataset(TrainingSplit):
     def inherited_groups(self) -> set[str]:
         """The groups of `manifest` that the samples of `inherited` are related to."""
         return set(self.prior_splits)
+
+    @property
+    def annotations(self) -> Annotations:
+        return Annotations(self.manifest, self.masked)
+
+    @cached_property
+    def heads(self) -> HeadList:
+        return create_heads(self.annotations)
 
     def get_plan(self, recipe: Recipe) -> dict[str, Any]:
         """Return the `recipe` and the `data` hash of a run on this data set, as config.json stores them."""

@@ -122,7 +122,7 @@ def _compute_held_out_metrics(model: TrainedModel, folds: Sequence[LabeledPredic
 
 
 def _write_training_files(run: Run, model: TrainedModel) -> None:
-    history = next(filter(None, (each.history for each in (model, *model.fitted_layers))))
+    history = model.history or model.fitted_layers[0].history
     write_csv(run.history_file, list(history[0]), (list(row.values()) for row in history))
     if model.filters is not None:
         with write_atomically(run.filters_file) as partial:

@@ -35,7 +35,9 @@ def compare(runs: Iterable[PathLike], *, out: PathLike | None = None) -> Compari
         tables = list(filter(None, (each.compare_runs(named, split) for each in head_types)))
         costs = ComparisonTable.from_costs(named)
     except (FileNotFoundError, KeyError, ValueError) as error:
-        raise InputError(f"one of {', '.join(named)} has incomplete results ({error}). Restore it, or train again.") from None
+        raise InputError(
+            f"one of {', '.join(named)} has incomplete results ({error}). Restore it, or train again."
+        ) from None
     tables.sort(key=lambda table: len(table.rows) < len(named))
     if len(tables[0].rows) < len(named):
         contents = "; ".join(f"{table.title.lower()} in {', '.join(table.rows)}" for table in tables)

@@ -5,9 +5,9 @@ import pytest
 
 import plantkeras
 from plantkeras.cli import main
+from plantkeras.inference.scoring import Scorer
 from plantkeras.training.embeddings.extractor import CPUExtractor
 from plantkeras.workflows import search as workflow
-from plantkeras.workflows import train as train_workflow
 from tests.processes import FROZEN, SCRATCH, format_flags, snapshot_directory
 
 TINY = FROZEN | {"litert": "float32"}
@@ -17,7 +17,7 @@ def test_resumed_search_computes_embeddings_and_test_metrics_once(tmp_path, monk
     monkeypatch.setenv("PLANTKERAS_CACHE", str(tmp_path / "cache"))
     out, started, computed, tested = tmp_path / "search", [], [], []
     validate, extract = workflow._train_and_validate, CPUExtractor.__call__
-    score = train_workflow.score_split
+    score = Scorer.score_heads
 
     def interrupt_second_trial(run, recipe, dataset):
         started.append(recipe.penalty)
@@ -32,7 +32,7 @@ def test_resumed_search_computes_embeddings_and_test_metrics_once(tmp_path, monk
 
     monkeypatch.setattr(workflow, "_train_and_validate", interrupt_second_trial)
     monkeypatch.setattr(CPUExtractor, "__call__", record_embeddings)
-    monkeypatch.setattr(train_workflow, "score_split", lambda *args: tested.append(args[1]) or score(*args))
+    monkeypatch.setattr(Scorer, "score_heads", lambda *args: tested.append(args[1]) or score(*args))
     command = ["search", "sample", *format_flags(TINY), "--grid", "penalty=1e6,0.01", "--out", str(out)]
     assert main(command) == 130
     assert main(command) == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class GradeHead(LogitHead):
 
     names: tuple[str, ...]
 
-    name, noun, templates = "severity", "grades", ("grades/sections.html",)
+    name, noun = "severity", "grades"
+    templates: ClassVar[tuple[str, ...]] = ("grades/sections.html",)
 
     @classmethod
     def from_annotations(cls, annotations: Annotations) -> Self | None:

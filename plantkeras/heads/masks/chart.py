@@ -24,9 +24,10 @@ def plot_percent_agreement(figure: Figure, scores: Sequence[MaskScore]) -> None:
     is_unfamiliar = np.array([score.status == "unfamiliar" for score in scores])
     limit = max(0.01, 1.05 * points.max())
     axes.plot([0, limit], [0, limit], "--", color=GRAY, linewidth=1)
-    axes.scatter(*points[~is_unfamiliar].T, s=16, color=GREEN, alpha=0.7, linewidths=0, clip_on=False)
+    familiar, unfamiliar = points[~is_unfamiliar].T, points[is_unfamiliar].T
+    axes.scatter(familiar[0], familiar[1], s=16, color=GREEN, alpha=0.7, linewidths=0, clip_on=False)
     if is_unfamiliar.any():
-        axes.scatter(*points[is_unfamiliar].T, s=16, color=ORANGE, marker="x", clip_on=False, label="Unfamiliar")
+        axes.scatter(unfamiliar[0], unfamiliar[1], s=16, color=ORANGE, marker="x", clip_on=False, label="Unfamiliar")
         axes.legend(loc="lower right")
     axes.set(xlim=(0, limit), ylim=(0, limit), aspect="equal")
     for axis in axes.xaxis, axes.yaxis:

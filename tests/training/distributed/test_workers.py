@@ -102,7 +102,7 @@ def test_two_workers_fit_same_linear_probe_as_one(start_worker, tmp_path):
     losses = [
         np.genfromtxt(run.history_file, delimiter=",", names=True)["loss"] for run in (alone, Run(tmp_path / "run0"))
     ]
-    np.testing.assert_allclose(losses[0][:3], losses[1][:3], rtol=1e-4)
+    np.testing.assert_allclose(*losses, rtol=1e-4)
     assert Run(tmp_path / "run0").metrics["test"]["accuracy"] == alone.metrics["test"]["accuracy"]
     run_both_workers(start_worker, FROZEN, "--resume")
 
