@@ -17,6 +17,7 @@ from playwright.sync_api import Page
 
 import plantkeras
 from benchmarks.phone_browser import create_page, diagnose_image, launch_browser
+from plantkeras.predictions import format_confidence
 from plantkeras.sources import get_sample_trial, synthetic
 
 OUTPUT_DIRECTORY = Path(__file__).parent / "images"
@@ -63,7 +64,9 @@ def draw_statuses(run: Path) -> None:
 
     images = [find_leaf(intensities, "ok") for intensities in ({}, {"leaf_spot": 1}, {"rust": 1})]
     images += [find_leaf({"rust": 0.3, "leaf_spot": 0.3}, "uncertain"), cv2.GaussianBlur(images[1], (0, 0), 8)]
-    titles = [f"{each.label}, {each.confidence:.0%}\n{each.status}" for each in predictor.predict(images)]
+    titles = [
+        f"{each.label}, {format_confidence(each.confidence)}\n{each.status}" for each in predictor.predict(images)
+    ]
     save_panels("statuses.jpg", list(zip(titles, images, strict=True)))
 
 

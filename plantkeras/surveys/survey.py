@@ -66,6 +66,7 @@ class Survey:
     def collect_results[T](self, results: Iterable[T]) -> list[T]:
         """Assign each of `results`, the predictions or measurements of `images`, to its row, and return them."""
         rows = iter(track_progress(self._rows, "Surveying"))
+        result: Any
         for result in results:
             if not result.leaf_index:  # The first or only result of the next image.
                 row = next(rows)

@@ -111,7 +111,7 @@ def _merge_source(saved: list[Record], source: list[Record], output_path: Path, 
     if differing:
         log_info(f"Updated the original label or grade of {format_count(len(differing), 'row')} from {source_name}.")
     task_cells = TASKS[read_task(source)].cells
-    return [record | task_cells for record in saved]
+    return [{**record, **task_cells} for record in saved]
 
 
 def _update_originals(saved: Record, source: Record, grade_column: str) -> None:
@@ -133,7 +133,7 @@ def _apply_options(records: list[Record], options: SourceOptions) -> list[Record
             f"this review has {conflict}, so --task {requested} does not apply. Remove it, or begin a new review of "
             "the original table with another --out."
         )
-    records = [record | TASKS.get(requested, TASKS[task]).cells for record in records]
+    records = [{**record, **TASKS.get(requested, TASKS[task]).cells} for record in records]
     if not options.severity_column or "original_severity" in records[0]:
         return records
     headings = {normalize_header(heading): heading for heading in records[0]}

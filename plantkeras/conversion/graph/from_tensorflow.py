@@ -110,8 +110,8 @@ def _make_node(operation: tf.Operation, inputs: Sequence[Node], operator: str = 
     return Node(operator, list(inputs), tuple(output.shape), attributes, output.dtype.name)
 
 
-def _register(*types: str) -> Callable[[Translator], Translator]:
-    def register_translator(translator: Translator) -> Translator:
+def _register[T: Translator](*types: str) -> Callable[[T], T]:
+    def register_translator(translator: T) -> T:
         _TRANSLATORS.update(dict.fromkeys(types, translator))
         return translator
 
