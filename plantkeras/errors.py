@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+KEYWORD_NOTE = "Keywords in Python"
 _FLAG = re.compile(r"(?<![^\s(])--[a-z][a-z0-9-]*")
 _IRREGULAR_KEYWORDS = {"--set": "the recipe key itself", "--photos": "photos (in predict, photos_directory)"}
 
@@ -15,7 +16,7 @@ class _UserError(Exception):
         super().__init__(message)
         keywords = {flag: _IRREGULAR_KEYWORDS.get(flag, flag[2:].replace("-", "_")) for flag in _FLAG.findall(message)}
         if keywords:
-            self.add_note(f"Keywords in Python: {', '.join(f'{name} for {flag}' for flag, name in keywords.items())}.")
+            self.add_note(f"{KEYWORD_NOTE}: {', '.join(f'{name} for {flag}' for flag, name in keywords.items())}.")
 
 
 class InputError(_UserError, ValueError):

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from plantkeras.cli.arguments import parse_arguments
 from plantkeras.cli.commands import run_command
-from plantkeras.errors import InputError, TrainingError
+from plantkeras.errors import KEYWORD_NOTE, InputError, TrainingError
 
 EXIT_SUCCESS, EXIT_FAILURE, EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 FULL_INSTALL_MODULES = """httpx2 huggingface_hub jinja2 keras keras_hub markupsafe matplotlib msgspec onnx scipy sklearn
@@ -38,8 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         remedy = "The light install has only serve, and predict without --group-by. For the rest, run `pip install .`."
         return _print_error(EXIT_FAILURE, f"error: this command needs the module {error.name}. {remedy}")
-    except (InputError, TrainingError) as error:  # Their notes are for Python callers.
-        return _print_error(EXIT_INPUT_ERROR if isinstance(error, InputError) else EXIT_FAILURE, f"error: {error}")
+    except (InputError, TrainingError) as error:
+        exit_code = EXIT_INPUT_ERROR if isinstance(error, InputError) else EXIT_FAILURE
+        return _print_error(exit_code, f"error: {error}", error)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             message = "error: the disk is full. Earlier files are intact; free some space and try again."
@@ -58,5 +59,6 @@ def run_program() -> NoReturn:
 
 
 def _print_error(exit_code: int, message: str, error: BaseException | None = None) -> int:
-    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    notes = (note for note in getattr(error, "__notes__", ()) if not note.startswith(KEYWORD_NOTE))
+    print(message, *notes, sep="\n", file=sys.stderr)
     return exit_code

@@ -84,7 +84,7 @@ def load_continued_recipe(
     current = load_recipe(recipe, settings)
     if not current.init_from or (earlier := Run.open(current.init_from).recipe).name != name:
         return current
-    if current.model == earlier.model and current.network.keys() <= earlier.network.keys():
+    if current.model == earlier.model and load_recipe(recipe).network.keys() <= earlier.network.keys():
         return current
     architecture = {"model": earlier.model, "network": earlier.network, "image_size": earlier.image_size}
     return load_recipe(msgspec.structs.replace(load_recipe(recipe), **architecture), settings)

@@ -71,7 +71,7 @@ def split_samples(
         manifest = manifest if labeled else replace(manifest, samples=[*masked, *manifest.samples])
         rows = [f"{sample.sha256} {sample.split} {digest}" for sample, digest in zip(masked, digests, strict=True)]
         data_hash = _hash_text("\n".join([compute_data_hash(manifest), *rows]))
-    provided = [(s.sample_id, s.class_names, s.severity, s.group_id, s.split) for s in unsplit.samples if s.sha256]
+    provided = [(s.sample_id, s.label, s.labels, s.severity, s.group_id, s.split) for s in unsplit.samples if s.sha256]
     source_hash = _hash_text(json.dumps([provided, digests]))
     return TrainingSplit(manifest, Manifest(masked), prior_splits, messages, data_hash, source_hash)
 

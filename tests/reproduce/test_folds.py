@@ -15,7 +15,9 @@ SAMPLES = [
     for leaf in range(20)
     for shot in range(6)
 ]
-DATASET = Dataset(**{field.name: () for field in fields(Dataset)} | {"manifest": Manifest(SAMPLES)})
+DATASET = Dataset(
+    **{field.name: () for field in fields(Dataset)} | {"manifest": Manifest(SAMPLES), "masked": Manifest([])}
+)
 RECIPE = Recipe(model="alexnet")
 LEAVES = {sample.path: sample.group for sample in SAMPLES}
 

@@ -92,3 +92,10 @@ def test_stored_split_whose_test_images_all_leak_is_rejected(tmp_path, monkeypat
     plan["split"]["samples"] = splits
     with pytest.raises(InputError, match="already trained on"):
         dataset.read_dataset(*arguments, plan=plan)
+
+
+def test_stored_split_is_not_restored_for_another_task(tmp_path, monkeypatch):
+    tables, options, recipe = arguments = write_sources(tmp_path, "ids")
+    earlier, plan = begin_run(tmp_path, arguments, monkeypatch)
+    resumed = dataset.read_dataset(tables, replace(options, task="multilabel"), recipe, plan=plan)
+    assert resumed.data_hash != earlier.data_hash

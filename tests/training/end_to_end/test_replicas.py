@@ -80,13 +80,13 @@ def test_keras_extractor_splits_any_batch_over_both_replicas():
             devices.append(tf.identity(x).device)
             return super().call(x)
 
-    backbone = keras.Model(image, keras.layers.Dense(4)(DeviceSpy()(image)))
+    backbone = keras.Model(image, {"vector": keras.layers.Dense(4)(DeviceSpy()(image))})
     for count in (1, 5, 67):
         images = np.random.default_rng(0).integers(256, size=(count, 2, 2, 3), dtype=np.uint8)
         outputs = KerasExtractor(backbone, get_cpu_context(2))(tf.data.Dataset.from_tensor_slices({"photo": images}))
         embeddings = [each["vector"] for each in outputs]
         assert {device[-5:] for device in devices[-2:]} == {"CPU:0", "CPU:1"}
-        np.testing.assert_allclose(embeddings, backbone(images.astype(np.float32)), atol=1e-3)
+        np.testing.assert_allclose(embeddings, backbone(images.astype(np.float32))["vector"], atol=1e-3)
 
 
 @run_on_two_cpus
