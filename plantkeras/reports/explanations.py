@@ -1,5 +1,6 @@
 """The results of `explain`: saliency maps rendered as images, and the HTML page that shows them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -53,10 +54,11 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Explanations:
-    """The result of `explain`: its `method`, and in `photos` an `Explanation` for each map, in order."""
+    """The result of `explain`: its `method`, an `Explanation` for each map, and what `ok` does not promise."""
 
     method: str
     photos: list[Explanation]
+    status_limits: Sequence[str] = ()
 
     @property
     def failed(self) -> bool:
@@ -80,6 +82,7 @@ class Explanations:
             "images": [list(members) for _, members in groupby(self.photos, lambda each: id(each.diagnosis))],
             "legend": LEGENDS[self.method] if has_saliency else "",
             "paths": PathShortener.from_paths(filter(None, (each.diagnosis.path for each in self.photos))),
+            "status_limits": self.status_limits,
             "lesions_subject": LESIONS_SUBJECT,
         }
 

@@ -63,7 +63,8 @@ def explain(
         raise InputError("explain needs image files. Give their paths, or a directory of them.")
 
     with suppress_native_logs():
-        results = Explanations(method, list(_explain_predictions(run, predictor, predictions, method, directory)))
+        explanations = list(_explain_predictions(run, predictor, predictions, method, directory))
+    results = Explanations(method, explanations, [head.describe_status_limit({}) for head in predictor.heads])
     if directory:
         results.save(directory)
         log_info(f"Wrote the saliency maps, and a page that shows them all, to {directory}.")

@@ -107,6 +107,8 @@ def test_each_label_and_the_grade_get_their_own_heat_map(trial_run, test_samples
     results = plantkeras.explain(trial_run, prediction.path, out=tmp_path / "maps").photos
     assert [each.subject for each in results] == [*prediction.labels, "severity"]
     assert len({each.file.read_bytes() for each in results}) == 3
+    page = (tmp_path / "maps" / "explanations.html").read_text()
+    assert ("The status concerns the labels" in page) == (prediction.status != "unfamiliar")
 
 
 def test_leaf_without_predicted_symptom_gets_no_heat_map(trial_run, test_samples, tmp_path):
