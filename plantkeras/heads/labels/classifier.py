@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from plantkeras.datasets.manifest import Sample
 from plantkeras.evaluation.intervals import MIN_GROUPS, Metrics
@@ -30,7 +30,8 @@ class ClassifierHead(LogitHead):
 
     names: tuple[str, ...]
 
-    name, noun, templates = "label", "labels", ("labels/sections.html",)
+    name, noun = "label", "labels"
+    templates: ClassVar[tuple[str, ...]] = ("labels/sections.html",)
     accuracy_title = "Accuracy"
     list_small_source_limits = staticmethod(list_small_source_limits)
 
