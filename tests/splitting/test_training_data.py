@@ -64,7 +64,7 @@ def test_evaluate_excludes_ids_despite_prefix_case_and_merging(trained_run, leav
     table = write_table(tmp_path / "week2.csv", ([p, p.parent.name, i] for p, i in zip(paths, ids, strict=True)))
     evaluation = plantkeras.evaluate(trained_run, table)
     assert [sample.path for sample in evaluation.predictions.samples] == paths[2:]
-    assert "shares 2 group ids" in " ".join(evaluation.findings)
+    assert "shares 2 group ids" in " ".join(evaluation.report.findings.messages)
 
 
 def test_init_from_passes_ids_and_fingerprints_along_a_chain(trained_run, near_duplicates, tiny, tmp_path):
@@ -89,7 +89,9 @@ def test_run_without_fingerprints_reads_its_files_or_counts_them(
         run.split_file.write_text(run.split_file.read_text().replace(str(old_root), str(leaves)))
     evaluation = plantkeras.evaluate(run, near_duplicates)
     assert evaluation.metrics["left_out"]["learned_from"] == (20 if has_files else 0)
-    assert ("20 training images of the earlier run could not" in " ".join(evaluation.findings)) != has_files
+    assert (
+        "20 training images of the earlier run could not" in " ".join(evaluation.report.findings.messages)
+    ) != has_files
 
 
 @pytest.mark.parametrize(("training_numbers", "is_matched"), [(range(0, 90, 2), True), (range(100, 190), False)])
